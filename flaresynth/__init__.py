@@ -1,0 +1,57 @@
+"""Fast, repeatable training data for lens flare removal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from flaresynth.errors import DamagedDataError, FlaresynthError, InputError
+
+if TYPE_CHECKING:
+    from flaresynth.dataset.reader import open_dataset
+    from flaresynth.dataset.verification import verify
+    from flaresynth.pipeline.building import build
+    from flaresynth.pipeline.composing import compose
+    from flaresynth.pipeline.preparing import prepare
+    from flaresynth.pipeline.reproducing import reproduce
+    from flaresynth.pipeline.streaming import stream
+    from flaresynth.recipe.loading import load_recipe
+    from flaresynth.recipe.models import Recipe
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DamagedDataError",
+    "FlaresynthError",
+    "InputError",
+    "Recipe",
+    "build",
+    "compose",
+    "load_recipe",
+    "open_dataset",
+    "prepare",
+    "reproduce",
+    "stream",
+    "verify",
+]
+
+# Imported on first use, so that `--help` and the workers do not pay for what they never call.
+_HOMES = {
+    "Recipe": "recipe.models",
+    "build": "pipeline.building",
+    "compose": "pipeline.composing",
+    "load_recipe": "recipe.loading",
+    "open_dataset": "dataset.reader",
+    "prepare": "pipeline.preparing",
+    "reproduce": "pipeline.reproducing",
+    "stream": "pipeline.streaming",
+    "verify": "dataset.verification",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,56 @@
+"""The `flaresynth` command. Commands import the library when they run, so `--help` is quick."""
+
+import errno
+import signal
+import threading
+from typing import Any
+
+import click
+
+from flaresynth import __version__
+from flaresynth.cli import cache, datasets, making
+from flaresynth.errors import FlaresynthError, InputError
+
+
+def _failure(message: str, status: int) -> click.ClickException:
+    failure = click.ClickException(message)
+    failure.exit_code = status  # type: ignore[misc]
+    return failure
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            # Batch systems end a job with SIGTERM: tidy up as for Ctrl-C.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        try:
+            return super().invoke(ctx)
+        except FlaresynthError as error:
+            raise _failure(str(error), 2 if isinstance(error, InputError) else 1) from None
+        except KeyboardInterrupt:
+            raise _failure("Interrupted. The same command continues from here.", 1) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message = f"{error.strerror}: {error.filename}." if error.filename else f"{error}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                message += " Make room; the same command then continues from here."
+            mistake = isinstance(error, PermissionError | NotADirectoryError | IsADirectoryError)
+            raise _failure(message, 2 if mistake else 1) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="flaresynth")
+def main() -> None:
+    """Make training data for lens flare removal.
+
+    \b
+    Try it with no data of your own:
+      flaresynth preview --recipe demo --out preview.png
+      flaresynth build --recipe demo
+    """
+
+
+for _command in (*making.COMMANDS, *datasets.COMMANDS, cache.cache):
+    main.add_command(_command)

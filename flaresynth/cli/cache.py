@@ -1,0 +1,46 @@
+"""Commands for the cache."""
+
+import click
+
+from flaresynth.cli import options
+from flaresynth.cli.options import report
+
+
+@click.group()
+def cache() -> None:
+    """Look at or empty the cache of prepared flares and depth maps.
+
+    The environment variable FLARESYNTH_CACHE moves it.
+    """
+
+
+@cache.command()
+@options.as_json
+def info(as_json: bool) -> None:
+    """Show the cache's place and size."""
+    from flaresynth.progress import format_bytes
+    from flaresynth.sources.cache import KINDS, Cache
+
+    current = Cache.default()
+    sizes = {kind: current.sizes(kind).values() for kind in KINDS}
+    kinds = {kind: {"count": len(each), "bytes": sum(each)} for kind, each in sizes.items()}
+    total = sum(kind["bytes"] for kind in kinds.values())
+    report(
+        as_json,
+        {"path": current.folder.url, "bytes": total, **kinds},
+        f"{current.folder}: {format_bytes(total)}",
+        *(f"  {k:14}{v['count']:>9,}{format_bytes(v['bytes']):>12}" for k, v in kinds.items()),
+    )
+
+
+@cache.command()
+@options.as_json
+def clear(as_json: bool) -> None:
+    """Delete every entry. Datasets and downloaded models are not touched."""
+    from flaresynth.progress import format_bytes
+    from flaresynth.sources.cache import Cache
+
+    current = Cache.default()
+    freed = current.clear()
+    result = {"path": current.folder.url, "bytes_freed": freed}
+    report(as_json, result, f"Freed {format_bytes(freed)} in {current.folder}")

@@ -1,0 +1,56 @@
+"""Options and output that several commands share."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def apply(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+input_folders = _together(
+    click.option("--backgrounds", metavar="DIR|URL", help="The folder of photos."),
+    click.option("--flares", metavar="DIR|URL", help="The flare library, or any folder in it."),
+)
+recipe = _together(
+    click.option(
+        "--recipe", required=True, metavar="NAME|FILE", help="A shipped recipe, or a YAML file."
+    ),
+    input_folders,
+    click.option("--samples", type=click.IntRange(1), help="The size of the train split."),
+    click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Change a recipe key, such as lights.fov=60. May be repeated.",
+    ),
+)
+workers = click.option("--workers", type=click.IntRange(1), help="Cores to use.  [default: all]")
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda", "mps"]),
+    default="auto",
+    show_default=True,
+    help="Where the depth model runs.",
+)
+scheduler = click.option(
+    "--scheduler", "client", metavar="ADDRESS", help="Run on this Dask cluster, not locally."
+)
+
+
+def report(as_json: bool, result: dict[str, Any], *lines: str) -> None:
+    click.echo(json.dumps(result) if as_json else "\n".join(lines))

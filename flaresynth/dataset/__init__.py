@@ -1,0 +1,1 @@
+"""The stored format: Zarr shards, the manifest, reading and verifying."""

@@ -1,0 +1,98 @@
+"""What is already at a build's destination, and whether the build may continue it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST, PLAN, Manifest, Plan, read_document
+from flaresynth.errors import DamagedDataError, InputError, listing
+from flaresynth.recipe.models import Recipe
+from flaresynth.sources.folder import Folder
+
+_DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_NOT_IDENTITY = {"name", "splits", "storage"}
+
+
+@dataclass(frozen=True)
+class Earlier:
+    plan: Plan | None
+    """The latest one; the manifest's if the plan's own file is gone."""
+    manifest: Manifest | None
+
+
+def find_earlier(store: Folder) -> Earlier:
+    """Refuses a place that holds anything but a dataset of ours."""
+    if store.is_file():
+        raise InputError(f"{store} is a file. Choose a folder for --out.")
+    names = set(store.names()) - _DESKTOP_FILES
+    plan = manifest = None
+    with suppress(FileNotFoundError, NotADirectoryError, DamagedDataError):
+        manifest = read_document(store, MANIFEST, Manifest)
+    with suppress(FileNotFoundError, NotADirectoryError, DamagedDataError):
+        plan = read_document(store, PLAN, Plan)
+    # A published manifest, saved on its own, does not make its folder a dataset.
+    ours = plan or (manifest and names & {BUILD_FOLDER, "zarr.json", *manifest.samples})
+    if not ours and (others := sorted(names - {BUILD_FOLDER})):
+        raise InputError(
+            f"{store} holds something else ({', '.join(others[:3])}), so nothing was written. "
+            "Choose a new or empty folder for --out."
+        )
+    return Earlier(plan or manifest, manifest)
+
+
+def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
+    for old in filter(None, (earlier.plan, earlier.manifest)):
+        if old.id != plan.id:
+            raise InputError(
+                listing(
+                    f"{store} holds another dataset ({old.id}, not {plan.id}). What differs:",
+                    list(_differences(old, plan)) or ["the recipe's defaults"],
+                    "Choose another --out, or leave it out to get a new folder.",
+                    most=20,
+                )
+            )
+        for split, count in old.samples.items():
+            if plan.samples[split] < count:
+                raise InputError(
+                    f"{store} is a dataset of {count:,} {split} samples, and a build never shrinks "
+                    f"one. Ask for at least that many, not {plan.samples[split]:,}, or choose "
+                    "another --out."
+                )
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif prefix.partition(".")[0] not in _NOT_IDENTITY and prefix + key not in _NOT_IDENTITY:
+            yield prefix + key, list(value) if isinstance(value, tuple) else value
+
+
+def _differences(old: Plan, new: Plan) -> Iterator[str]:
+    def settings(plan: Plan) -> dict[str, Any]:
+        return {
+            "splits": list(plan.samples),
+            "renderer version": plan.renderer_version,
+            "flare generator version": plan.generator_version,
+            **dict(_flat(Recipe().model_dump())),
+            **dict(_flat(plan.recipe)),
+        }
+
+    before, after = settings(old), settings(new)
+    for key, value in after.items():
+        if before.get(key) != value:
+            yield f"{key}: {before.get(key)} there, {value} now"
+    had, has = (
+        {(source, file.path): file.sha256 for source, file in plan.inputs.files()}
+        for plan in (old, new)
+    )
+    old_hashes, new_hashes = set(had.values()), set(has.values())
+    for file in sorted(had.keys() | has.keys()):
+        gone = file in had and had[file] not in new_hashes
+        added = file in has and has[file] not in old_hashes
+        if gone or added:
+            change = (
+                "has changed" if file in had and file in has else "is new" if added else "is gone"
+            )
+            yield f"{file[0]}: {file[1]} {change}"

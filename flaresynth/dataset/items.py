@@ -1,0 +1,98 @@
+"""What stored and streamed datasets have in common: items for torch, and records for people."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from flaresynth.errors import InputError
+from flaresynth.recipe.models import Split
+from flaresynth.sources.inventory import Inventory
+from flaresynth.synthesis.interface import ArraySpec, Sample
+
+Item = dict[str, Any]
+ItemType = Literal["float32", "uint8"]
+
+
+def check_item_type(dtype: object) -> ItemType:
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    if name not in ("float32", "uint8"):
+        raise InputError(f"dtype must be 'float32' or 'uint8', not {dtype!r}.")
+    return "uint8" if name == "uint8" else "float32"
+
+
+def check_split(split: str, present: Iterable[Split], owner: str) -> Split:
+    for name in present:
+        if name == split:
+            return name
+    raise InputError(f"{owner} has no '{split}' split, only: {', '.join(present)}.")
+
+
+def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> Item:
+    import torch  # here, so that building and verifying never load it
+
+    item: Item = {}
+    for name in layers:
+        planes = np.empty((3, *sample[name].shape[:2]), np.uint8)
+        cv2.split(sample[name], list(planes))
+        item[name] = torch.from_numpy(planes if dtype == "uint8" else planes / np.float32(255))
+    return {
+        **item,
+        "gamma": torch.tensor(float(sample["gamma"]), dtype=torch.float32),
+        "index": index,
+    }
+
+
+class Samples(ABC):
+    """A map-style dataset for `torch.utils.data.DataLoader`."""
+
+    def __init__(
+        self, arrays: dict[str, ArraySpec], inputs: Inventory, length: int, dtype: object
+    ) -> None:
+        self._arrays, self._inputs, self._length = arrays, inputs, length
+        self._dtype = check_item_type(dtype)
+        self._layers = [name for name, spec in arrays.items() if spec.is_image]
+
+    @abstractmethod
+    def _sample(self, index: int, names: list[str]) -> Sample: ...
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Item:
+        """`input`, `target` and `flare` (RGB, channels first), `gamma` and `index`."""
+        index = self._position(index)
+        sample = self._sample(index, [*self._layers, "gamma"])
+        return to_item(sample, self._layers, index, self._dtype)
+
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))
+
+    def record(self, index: int) -> dict[str, Any]:
+        """Everything drawn for a sample, as plain values, with the relative paths of its inputs."""
+        index = self._position(index)
+        specs = {n: s for n, s in self._arrays.items() if not s.is_image and n != "checksum"}
+        sample = self._sample(index, list(specs))
+        record: dict[str, Any] = {"index": index}
+        for name, spec in specs.items():
+            value = sample[name].tolist()
+            record[name] = value[: int(sample["light_count"])] if "light" in spec.axes else value
+            if spec.indexes:
+                path = self._paths[spec.indexes][value] if value >= 0 else None
+                record[f"{name.removesuffix('_asset')}_path"] = path
+        return record
+
+    @cached_property
+    def _paths(self) -> dict[str, list[str]]:
+        lists = {spec.indexes for spec in self._arrays.values() if spec.indexes}
+        return {name: [file.path for file in getattr(self._inputs, name)] for name in lists}
+
+    def _position(self, index: int) -> int:
+        index = operator.index(index)
+        if not -self._length <= index < self._length:
+            raise IndexError(f"sample {index} is outside a dataset of {self._length}")
+        return index % self._length

@@ -1,0 +1,50 @@
+"""What `info` tells of a dataset."""
+
+from typing import Any
+
+from flaresynth.dataset.manifest import Manifest, Plan
+from flaresynth.progress import counted
+
+
+def describe_inputs(plan: Plan) -> list[str]:
+    inputs, depth = plan.inputs, plan.depth
+    licence = f" ({inputs.backgrounds_licence})" if inputs.backgrounds_licence else ""
+    if depth is None:
+        source = "not needed"
+    elif depth.model:
+        source = f"{depth.model} at {depth.revision!s:.12} ({depth.kind})"
+    else:
+        source = f"your own maps ({depth.kind})"
+    return [
+        f"Backgrounds  {counted(len(inputs.backgrounds), 'photo')}{licence}",
+        *(f"Flares       {collection.summary()}" for collection in inputs.collections),
+        f"Depth        {source}",
+        *(
+            [f"Skipped      {counted(len(inputs.skipped), 'unreadable file')}"]
+            * bool(inputs.skipped)
+        ),
+    ]
+
+
+def describe_samples(plan: Plan) -> str:
+    height, width, _ = plan.arrays[plan.layers[0]].shape
+    counts = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items())
+    return f"Samples      {counts}; {width} x {height} px; {plan.shard_size} a shard"
+
+
+def summarise(manifest: Manifest) -> dict[str, Any]:
+    inputs = manifest.inputs
+    height, width, _ = manifest.arrays[manifest.layers[0]].shape
+    return {
+        "name": manifest.recipe.get("name"),
+        **manifest.model_dump(exclude={"inputs", "shards", "metadata", "arrays"}),
+        "size": [width, height],
+        "layers": manifest.layers,
+        "backgrounds": {"count": len(inputs.backgrounds), "licence": inputs.backgrounds_licence},
+        "flares": [
+            {"kind": c.kind, "count": len(c.flares), "reflective": len(c.reflective)}
+            | {"licence": c.licence}
+            for c in inputs.collections
+        ],
+        "skipped": [skipped.model_dump() for skipped in inputs.skipped],
+    }

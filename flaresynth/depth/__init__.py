@@ -1,0 +1,1 @@
+"""The depth model, depth files, and distances from either."""

@@ -1,0 +1,147 @@
+"""Running a transformers depth model. Only depth workers import this module.
+
+A photo's depth must not depend on the photos around it or on the worker count. So a GPU always
+gets batches of one shape, and the CPU runs each photo alone on one thread, many at a time.
+"""
+
+import inspect
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from PIL import Image
+
+from flaresynth.depth.identity import unavailable
+from flaresynth.errors import InputError
+
+GPU_BATCH = 16
+_BATCH_PIXELS = GPU_BATCH * 384 * 384
+# Some models take a photo at its own size. Lights need no finer depth than this.
+_LARGEST_INPUT = 1536
+_LARGEST_MAP = 768
+
+Loader = Callable[[], NDArray[np.uint8]]
+Estimate = tuple[int, NDArray[np.float32]]
+
+
+class _Input(NamedTuple):
+    position: int
+    pixels: torch.Tensor
+    photo_size: tuple[int, int]
+
+
+def gpu_ids() -> dict[str, str]:
+    """Each visible GPU's torch device, by an id that is the same in every process."""
+    if torch.cuda.is_available():
+        devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        return {str(torch.cuda.get_device_properties(device).uuid): device for device in devices}
+    return {"mps": "mps"} if torch.backends.mps.is_available() else {}
+
+
+class Estimator:
+    def __init__(self, model: str, revision: str | None, device: str) -> None:
+        self.device = torch.device(device)
+        self.batched = self.device.type != "cpu"
+        self.precision = torch.float16 if self.batched else None
+        self._device_lock = threading.Lock()
+        self._processor, network = _load(model, revision)
+        self._network = network.to(self.device).eval()
+
+    def estimate(self, photos: Sequence[Loader], threads: int) -> Iterator[Estimate]:
+        """Each photo's position in `photos` and its raw map, in any order."""
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            if self.batched:
+                # The pool decodes ahead while this thread keeps the GPU busy.
+                for batch in _batches(pool.map(self._prepare, enumerate(photos))):
+                    yield from self._run(batch)
+            else:
+                yield from pool.map(lambda x: self._run([self._prepare(x)])[0], enumerate(photos))
+
+    def _prepare(self, numbered: tuple[int, Loader]) -> _Input:
+        position, load = numbered
+        photo = Image.fromarray(load())
+        photo.thumbnail((_LARGEST_INPUT, _LARGEST_INPUT), Image.Resampling.BILINEAR)
+        if min(photo.size) < 64:  # smaller than some networks' stride
+            photo = photo.resize((max(photo.width, 64), max(photo.height, 64)))
+        pixels = self._processor(images=photo, return_tensors="pt")["pixel_values"][0]
+        return _Input(position, pixels, (photo.height, photo.width))
+
+    def _run(self, batch: list[_Input]) -> list[Estimate]:
+        maps = self._infer(batch, self.precision)
+        overflowed = [i for i, values in enumerate(maps) if not np.isfinite(values).all()]
+        if overflowed and self.precision:
+            exact = self._infer(batch, None)
+            for i in overflowed:
+                maps[i] = exact[i]
+        return [(item.position, values) for item, values in zip(batch, maps, strict=True)]
+
+    @torch.inference_mode()
+    def _infer(self, batch: list[_Input], precision: torch.dtype | None) -> list[NDArray[Any]]:
+        padding = _batch_size(batch[0]) - len(batch) if self.batched else 0
+        batch_shaped = batch + batch[-1:] * padding
+        pixels = torch.stack([item.pixels for item in batch_shaped])
+        with (
+            self._device_lock if self.batched else nullcontext(),
+            torch.autocast(self.device.type, precision) if precision else nullcontext(),
+        ):
+            on_device = pixels.to(self.device, memory_format=torch.channels_last)
+            outputs = self._network(pixel_values=on_device)
+            outputs = type(outputs)(**{key: value.float().cpu() for key, value in outputs.items()})
+        # The checkpoint's own post-processing removes padding, and for some gives metres.
+        finish = self._processor.post_process_depth_estimation
+        sizes: dict[str, Any] = {}
+        if "source_sizes" in inspect.signature(finish).parameters:
+            sizes["source_sizes"] = [item.photo_size for item in batch_shaped]
+        maps = [found["predicted_depth"].numpy() for found in finish(outputs, **sizes)]
+        return [_thinned(values) for values in maps[: len(batch)]]
+
+
+def _thinned(values: NDArray[Any]) -> NDArray[Any]:
+    step = math.ceil(min(values.shape) / _LARGEST_MAP)
+    return values[step // 2 :: step, step // 2 :: step]
+
+
+def _batch_size(item: _Input) -> int:
+    return max(1, min(GPU_BATCH, _BATCH_PIXELS // item.pixels[0].numel()))
+
+
+def _batches(inputs: Iterable[_Input]) -> Iterator[list[_Input]]:
+    by_shape = defaultdict[torch.Size, list[_Input]](list)
+    for item in inputs:
+        by_shape[item.pixels.shape].append(item)
+        if len(by_shape[item.pixels.shape]) == _batch_size(item):
+            yield by_shape.pop(item.pixels.shape)
+    yield from by_shape.values()
+
+
+def _load(model: str, revision: str | None) -> tuple[Any, Any]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    for local_only in (True, False):  # a model already downloaded needs no network
+        options: Any = {
+            "revision": revision,
+            "local_files_only": local_only,
+            "trust_remote_code": False,
+        }
+        try:
+            processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
+            network, report = transformers.AutoModelForDepthEstimation.from_pretrained(
+                model, dtype=torch.float32, output_loading_info=True, **options
+            )
+            break
+        except Exception as error:
+            if not local_only:
+                raise unavailable(model, error) from None
+    # DPT-large ships without the one layer that it never runs. Any other gap is random weights.
+    unused = "fusion_stage.layers.0.residual_layer1."
+    if missing := sorted(key for key in report["missing_keys"] if unused not in key):
+        raise InputError(f"The depth model {model} has no weights for {', '.join(missing[:3])}.")
+    return processor, network.to(memory_format=torch.channels_last)

@@ -1,0 +1,60 @@
+"""The user's own depth maps: `.npy`, 8- or 16-bit PNG, and TIFF."""
+
+import io
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageOps
+
+from flaresynth.depth.maps import DepthMap
+from flaresynth.sources.images import MAX_PIXELS, UnreadableError, opened
+
+
+def decode_depth(data: bytes) -> NDArray[Any]:
+    values = _decode_npy(data) if data.startswith(b"\x93NUMPY") else _decode_image(data)
+    if values.ndim != 2:
+        values = np.atleast_2d(values.squeeze())
+    if values.ndim == 3 and values.shape[2] in (3, 4):
+        if not (values[..., 1:3] == values[..., :1]).all():
+            raise UnreadableError("a colour picture, not a depth map; save the values as grey")
+        values = values[..., 0]
+    if values.ndim != 2 or not values.size:
+        raise UnreadableError(f"of shape {values.shape}, not height × width")
+    return values
+
+
+def _decode_npy(data: bytes) -> NDArray[Any]:
+    file = io.BytesIO(data)
+    npy = np.lib.format
+    try:
+        first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        # Checked first, because np.load allocates whatever the header claims.
+        if dtype.kind not in "fiu" or math.prod(shape) > MAX_PIXELS:
+            raise ValueError(f"{shape} of {dtype} is not up to {MAX_PIXELS:,} numbers")
+        return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
+    except Exception as error:
+        raise UnreadableError(f"not a usable .npy file ({error})") from None
+
+
+def _decode_image(data: bytes) -> NDArray[Any]:
+    with opened(data) as image:
+        upright = ImageOps.exif_transpose(image)
+        if image.mode in ("RGB", "RGBA") and image.size == upright.size:
+            # Pillow cuts 16-bit colour to 8 bits.
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+            return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), flags))
+        return np.asarray(upright.convert("RGB") if image.mode in ("P", "LA") else upright)
+
+
+def check_disparity(data: bytes) -> tuple[int, int]:
+    height, width = DepthMap.from_raw(decode_depth(data), "disparity").values.shape
+    return width, height
+
+
+def check_distance(data: bytes) -> tuple[int, int]:
+    height, width = DepthMap.from_raw(decode_depth(data), "distance").values.shape
+    return width, height

@@ -1,0 +1,70 @@
+"""A photo's way into linear light: crop, gamma, noise and gain in one pass."""
+
+import functools
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flaresynth.optics.arrays import Linear, Pixels, kernel
+from flaresynth.optics.gamma import decoding_table
+
+_QUANTILES = 4096
+
+
+@functools.cache
+def _normal_quantiles() -> NDArray[np.float64]:
+    return np.array([NormalDist().inv_cdf((i + 0.5) / _QUANTILES) for i in range(_QUANTILES)])
+
+
+def mirrored(positions: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """Fold positions into [0, length), reflecting about the first and last pixel."""
+    period = max(2 * (length - 1), 1)
+    folded = positions % period
+    return np.minimum(folded, period - folded)
+
+
+def expose(
+    photo: Pixels,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
+    *,
+    gamma: float,
+    gain: float,
+    noise_sigma: float,
+    noise_seed: int,
+    out: Linear,
+) -> None:
+    """out = clip(gain · (photo[rows][:, columns]^γ + noise))."""
+    levels = (gain * decoding_table(gamma)).astype(np.float32)
+    noise = (gain * noise_sigma * _normal_quantiles()).astype(np.float32)
+    flat = np.ascontiguousarray(photo).reshape(len(photo), -1).view()
+    flat.flags.writeable = False  # one array type, so one compiled version
+    _expose(flat, rows, (3 * columns).astype(np.uint64), levels, noise, np.uint64(noise_seed), out)
+
+
+@kernel
+def _expose(
+    photo: Pixels,
+    rows: NDArray[np.int64],
+    offsets: NDArray[np.uint64],
+    levels: NDArray[np.float32],
+    noise: NDArray[np.float32],
+    state: np.uint64,
+    out: Linear,
+) -> None:
+    u64 = np.uint64
+    for y in range(len(rows)):
+        source, row = photo[rows[y]], out[y]
+        for x in range(len(offsets)):
+            # SplitMix64: each output picks the three channels' noise quantiles.
+            state += u64(0x9E3779B97F4A7C15)
+            bits = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
+            bits ^= bits >> u64(31)
+            offset = offsets[x]
+            for c in range(3):
+                quantile = (bits >> u64(16 * c)) & u64(_QUANTILES - 1)
+                row[u64(3 * x + c)] = levels[source[offset + u64(c)]] + noise[quantile]
+        for i in range(len(row)):
+            row[i] = min(max(row[i], np.float32(0)), np.float32(1))

@@ -1,0 +1,23 @@
+"""Tables for x^γ and x^(1/γ), which are far faster than a power per pixel."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The encoding table is indexed by a float32's exponent and the top 9 bits of its mantissa.
+# That is within 0.13 of a level of the true power, so decoding and encoding change no level.
+FLOAT_SHIFT = 14
+_ONE = int(np.float32(1).view(np.uint32)) >> FLOAT_SHIFT
+
+
+def decoding_table(gamma: float, steps: int = 1) -> NDArray[np.float64]:
+    """Linear light for the encoded levels 0 to 255, in `steps` steps a level."""
+    return np.linspace(0, 1, 255 * steps + 1) ** gamma
+
+
+def encoding_table(gamma: float, steps: int = 1) -> NDArray[np.uint16]:
+    """The level of a float32 in [0, 1], times `steps`, indexed by its bits >> FLOAT_SHIFT."""
+    top = 255 * steps
+    thresholds = (((np.arange(top) + 0.5) / top) ** gamma).astype(np.float32)
+    starts = (thresholds.view(np.int32) + (1 << FLOAT_SHIFT - 1)) >> FLOAT_SHIFT
+    runs = np.diff(starts, prepend=0, append=_ONE + 1)
+    return np.repeat(np.arange(top + 1, dtype=np.uint16), runs)

@@ -1,0 +1,1 @@
+"""Prepare, build, reproduce and stream, on Dask."""

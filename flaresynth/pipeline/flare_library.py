@@ -1,0 +1,61 @@
+"""Writing generated flares out as a library in the layout of Flare7K++."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+import cv2
+
+from flaresynth.errors import InputError
+from flaresynth.optics.arrays import Pixels
+from flaresynth.pipeline.machines import open_runner
+from flaresynth.pipeline.runner import Task, in_batches
+from flaresynth.pipeline.space import Demand, require_space
+from flaresynth.recipe.loading import Location
+from flaresynth.sources.flare_layouts import GENERATED_MARKER
+from flaresynth.sources.folder import Folder, is_hidden, open_folder
+from flaresynth.synthesis.flare.generator import GENERATOR_VERSION, generate_flare
+from flaresynth.synthesis.flare.ghosts import generate_ghosts, ghost_count
+
+_MARKER = f"Flare7K/{GENERATED_MARKER}"
+_BYTES_A_FLARE = 700_000
+
+
+def write_flare_library(
+    out: Location, count: int, seed: int = 0, workers: int | None = None, progress: bool = True
+) -> Folder:
+    """The flares that `flares.generate` gives with this count and seed, as 1440 px PNG files."""
+    folder = open_folder(out, staging=".partial")
+    marker = json.dumps({"generator_version": GENERATOR_VERSION, "seed": seed}).encode()
+    ours = GENERATED_MARKER in folder.names("Flare7K") and folder.read(_MARKER) == marker
+    if folder.is_file() or not (ours or all(map(is_hidden, folder.names()))):
+        raise InputError(f"{folder} holds something else. Choose a new or empty folder for --out.")
+    require_space([Demand("the library", folder, count * _BYTES_A_FLARE, "choose another --out")])
+    folder.write(_MARKER, marker)
+    tasks = [
+        Task(f"flare {numbers[0]}", functools.partial(write, folder, seed, numbers), len(numbers))
+        for write, total in ((_write_flares, count), (_write_ghosts, ghost_count(count)))
+        for numbers in in_batches(range(total), 8)
+    ]
+    with open_runner(workers, "cpu", None, progress) as runner:
+        runner.run("Generating", "flares", tasks)
+    folder.remove(folder.staging)
+    return folder
+
+
+def _write_png(folder: Folder, layer: str, number: int, image: Pixels) -> None:
+    data = cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1]
+    folder.write(f"Flare7K/{layer}/{number:06d}.png", data.tobytes())
+
+
+def _write_flares(folder: Folder, seed: int, numbers: Sequence[int]) -> None:
+    for number in numbers:
+        flare, light = generate_flare(seed, number)
+        # The light first: a stopped run must not leave a flare without one.
+        _write_png(folder, "Scattering_Flare/Light_Source", number, light)
+        _write_png(folder, "Scattering_Flare/Compound_Flare", number, flare)
+
+
+def _write_ghosts(folder: Folder, seed: int, numbers: Sequence[int]) -> None:
+    for number in numbers:
+        _write_png(folder, "Reflective_Flare", number, generate_ghosts(seed, number))

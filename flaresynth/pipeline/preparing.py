@@ -1,0 +1,196 @@
+"""The first phase: put the flares and depth maps that samples need into the cache."""
+
+import functools
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flaresynth.dataset.summary import describe_inputs
+from flaresynth.pipeline.depth_worker import estimate_depth
+from flaresynth.pipeline.machines import open_runner
+from flaresynth.pipeline.planning import Job, plan_job
+from flaresynth.pipeline.runner import Device, Runner, Task, in_batches
+from flaresynth.pipeline.space import Demand, require_space
+from flaresynth.progress import counted, format_bytes
+from flaresynth.recipe.loading import Location, Overrides, RecipeSource, load_recipe
+from flaresynth.recipe.models import Split
+from flaresynth.sources.folder import Folder
+from flaresynth.sources.inventory import Flare, Photo
+from flaresynth.synthesis.assets import CachedAssets
+from flaresynth.synthesis.flare.draw import ASSET_SIZE
+from flaresynth.synthesis.flare.prepared import canvas_side
+from flaresynth.synthesis.interface import Needs
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FLARE_BYTES, _GHOST_BYTES, _DEPTH_BYTES = 1_500_000, 300_000, 300_000
+_FLARES_A_TASK = 8
+_CHECKS_A_TASK = 1024
+_GPU_PHOTOS_A_TASK = 256
+
+
+@dataclass(frozen=True)
+class Missing:
+    """What the cache lacks."""
+
+    depth: list[Photo]
+    flares: list[tuple[Flare, bool]]
+    """Each with whether it is a reflective one."""
+
+    def demand(self, assets: CachedAssets) -> Demand:
+        area = (canvas_side(assets.recipe) / ASSET_SIZE) ** 2
+        flares = area * sum(_GHOST_BYTES if ghosts else _FLARE_BYTES for _, ghosts in self.flares)
+        size = int(flares + len(self.depth) * _DEPTH_BYTES)
+        return Demand(
+            "the cache", assets.cache.folder, size, "move the cache with FLARESYNTH_CACHE"
+        )
+
+    def describe(self, assets: CachedAssets) -> str:
+        if not self.depth and not self.flares:
+            return f"Cache        {assets.cache.folder}: nothing to add"
+        return (
+            f"Cache        {assets.cache.folder}: {counted(len(self.flares), 'flare')} and "
+            f"{counted(len(self.depth), 'depth map')} to add, "
+            f"about {format_bytes(self.demand(assets).size)}"
+        )
+
+
+def needs_of(job: Job, runs: dict[Split, range]) -> Needs:
+    needs, synthesizer = Needs(), job.synthesizer()
+    for split, run in runs.items():
+        synthesizer.add_needs(needs, split, [run], depth=True)
+    return needs
+
+
+def find_missing(assets: CachedAssets, needs: Needs, runner: Runner | None) -> Missing:
+    """Given a runner, also read the model's depth maps: rendering can remake all else, not them."""
+    cached = assets.cache.keys("flares")
+    wanted = [(f, False) for f in needs.flares] + [(f, True) for f in needs.reflective]
+    flares = [entry for entry in wanted if assets.flare_key(*entry) not in cached]
+    photos = {assets.depth_key(photo): photo for photo in needs.depth}
+    present = sorted(photos.keys() & assets.cache.keys("depth")) if photos else []
+    if runner and assets.depth_source and assets.depth_source.model:
+        tasks = [
+            Task("the check of cached depth", functools.partial(_intact, assets, keys), len(keys))
+            for keys in in_batches(present, _CHECKS_A_TASK)
+        ]
+        present = [key for keys in runner.run("Checking depth", "maps", tasks) for key in keys]
+    return Missing(
+        [photos[key] for key in sorted(photos.keys() - present)],
+        sorted(flares, key=lambda entry: entry[0].path),
+    )
+
+
+def _intact(assets: CachedAssets, keys: Sequence[str]) -> list[str]:
+    return [key for key in keys if assets.cache.get("depth", key)]
+
+
+def _cache_flares(assets: CachedAssets, flares: Sequence[tuple[Flare, bool]]) -> None:
+    for flare, reflective in flares:
+        assets.flare(flare, reflective)
+
+
+def _cache_depth_files(assets: CachedAssets, photos: Sequence[Photo]) -> None:
+    for photo in photos:
+        assets.depth(photo)
+
+
+def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
+    # Depth first: a model that cannot be loaded should stop the run early.
+    if missing.depth and assets.depth_source:
+        by_model, size = bool(assets.depth_source.model), 32
+        if by_model:
+            if Path(assets.recipe.depth.model).is_absolute():
+                config = Path(assets.recipe.depth.model, "config.json")
+                runner.require_visible({f"the depth model in {config.parent}": config.stat})
+            seats = runner.depth_seats()
+            devices = ", ".join(seat.device for seat in seats)
+            runner.progress.say(f"Loading {assets.depth_source.model} on {devices}.")
+            size = seats[0].threads if seats[0].device == "cpu" else _GPU_PHOTOS_A_TASK
+        work = estimate_depth if by_model else _cache_depth_files
+        tasks = [
+            Task(
+                f"the depth of {batch[0].path}", functools.partial(work, assets, batch), len(batch)
+            )
+            for batch in in_batches(missing.depth, size)
+        ]
+        runner.run("Depth", "photos", tasks, depth=by_model)
+    tasks = [
+        Task(
+            f"the flare {batch[0][0].path}",
+            functools.partial(_cache_flares, assets, batch),
+            len(batch),
+        )
+        for batch in in_batches(missing.flares, _FLARES_A_TASK)
+    ]
+    runner.run("Flares", "flares", tasks)
+
+
+def require_shared(runner: Runner, folders: dict[str, Folder]) -> None:
+    """A folder of the same name on a worker's own disk is not the same folder."""
+    if not runner.is_remote:
+        return
+    tokens = {name: f"{f.staging}/{uuid.uuid4().hex}.partial" for name, f in folders.items()}
+    try:
+        for name, folder in folders.items():
+            folder.write(tokens[name], b"seen")
+        runner.require_visible(
+            {
+                f"{name} at {folder}": functools.partial(_read_and_write, folder, tokens[name])
+                for name, folder in folders.items()
+            }
+        )
+    finally:
+        for name, folder in folders.items():
+            folder.remove(tokens[name])
+
+
+def _read_and_write(folder: Folder, path: str) -> None:
+    folder.write(path, folder.read(path))
+
+
+def prepare_samples(job: Job, runs: dict[Split, range], runner: Runner) -> Missing:
+    """Fill the cache for these samples, and return what was added."""
+    require_shared(runner, {"the cache": job.assets.cache.folder})
+    missing = find_missing(job.assets, needs_of(job, runs), runner)
+    if missing.depth or missing.flares:
+        runner.progress.say(missing.describe(job.assets))
+        require_space([missing.demand(job.assets)])
+        fill_cache(job.assets, missing, runner)
+    return missing
+
+
+@dataclass(frozen=True)
+class PrepareResult:
+    id: str
+    cache: str
+    flares_added: int
+    depth_maps_added: int
+
+
+def prepare(
+    recipe: RecipeSource,
+    *,
+    backgrounds: Location | None = None,
+    flares: Location | None = None,
+    samples: int | None = None,
+    overrides: Overrides = (),
+    workers: int | None = None,
+    device: Device = "auto",
+    client: "Client | str | None" = None,
+    progress: bool = True,
+) -> PrepareResult:
+    """Download the depth model and fill the cache. The same build then needs no network or GPU."""
+    loaded = load_recipe(
+        recipe, backgrounds=backgrounds, flares=flares, samples=samples, overrides=overrides
+    )
+    with open_runner(workers, device, client, progress) as runner:
+        job = plan_job(loaded, runner)
+        runner.progress.say("\n".join(describe_inputs(job.plan)))
+        added = prepare_samples(job, {s: range(n) for s, n in job.plan.samples.items()}, runner)
+    return PrepareResult(
+        job.plan.id, job.assets.cache.folder.url, len(added.flares), len(added.depth)
+    )

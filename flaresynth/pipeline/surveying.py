@@ -1,0 +1,279 @@
+"""From the folders that a recipe names to an inventory of fingerprinted inputs."""
+
+import functools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from flaresynth.depth.files import check_disparity, check_distance
+from flaresynth.errors import InputError, listing
+from flaresynth.pipeline.runner import Runner, Task, in_batches
+from flaresynth.progress import counted
+from flaresynth.recipe.models import CollectionKind, Recipe
+from flaresynth.sources import photos
+from flaresynth.sources.cache import Cache
+from flaresynth.sources.fingerprints import Check, Fingerprint, FingerprintIndex, examine
+from flaresynth.sources.flare_layouts import LICENCES, Library, Members, find_library
+from flaresynth.sources.folder import Folder, Stamp, open_folder
+from flaresynth.sources.hashing import hash_of
+from flaresynth.sources.images import check_image
+from flaresynth.sources.inventory import (
+    COLLECTION_TITLES,
+    Collection,
+    File,
+    Flare,
+    Inventory,
+    Photo,
+    Skipped,
+)
+from flaresynth.synthesis.flare.draw import ASSET_SIZE
+from flaresynth.synthesis.flare.generator import GENERATOR_VERSION
+from flaresynth.synthesis.flare.ghosts import ghost_count
+
+_FILES_A_TASK = 256
+_Input = TypeVar("_Input", Photo, Flare)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files of one recipe section."""
+
+    folder: Folder
+    files: dict[str, Stamp]
+    check: Check = check_image
+
+
+def find_backgrounds(recipe: Recipe) -> Source:
+    if recipe.backgrounds.path:
+        folder = open_folder(recipe.backgrounds.path)
+        others = [open_folder(path) for path in (recipe.flares.path, recipe.depth.path) if path]
+        files = photos.find_files(folder, "backgrounds")
+        return Source(folder, photos.without_subfolders(folder, files, others))
+    if recipe.backgrounds.builtin:
+        return Source(*photos.builtin_photos())
+    raise InputError(
+        f"The recipe {recipe.name} has no photos. Pass --backgrounds DIR, or set backgrounds.path."
+    )
+
+
+def find_flares(recipe: Recipe) -> Library | None:
+    """None if they are generated."""
+    if recipe.flares.path:
+        return find_library(open_folder(recipe.flares.path))
+    if not recipe.flares.generate:
+        raise InputError(
+            f"The recipe {recipe.name} has no flares. Pass --flares DIR, or generate some with "
+            "--set flares.generate=500."
+        )
+    return None
+
+
+def fingerprint(
+    sources: dict[str, Source], cache: Cache, runner: Runner
+) -> dict[str, dict[str, Fingerprint]]:
+    runner.require_visible(
+        {
+            f"the {name} in {source.folder}": functools.partial(
+                source.folder.read, max(source.files, key=source.files.__getitem__), 0, 1
+            )
+            for name, source in sources.items()
+        }
+    )
+    found = {}
+    for name, source in sources.items():
+        index = FingerprintIndex(cache, source.folder, source.check)
+        found[name] = index.recall(source.files)
+        unknown = [path for path in source.files if path not in found[name]]
+        tasks = [
+            Task(
+                f"the check of {source.folder / batch[0]} and the files after it",
+                functools.partial(
+                    examine, source.folder, {p: source.files[p].size for p in batch}, source.check
+                ),
+                len(batch),
+            )
+            for batch in in_batches(unknown, _FILES_A_TASK)
+        ]
+        for batch_found in runner.run(f"Checking {name}", "files", tasks):
+            found[name] |= batch_found
+        index.remember((path, source.files[path], found[name][path]) for path in unknown)
+    return found
+
+
+@dataclass
+class _Files:
+    """Fingerprints as inventory entries, noting each file that cannot be used."""
+
+    found: dict[str, dict[str, Fingerprint]]
+    unusable: list[Skipped] = field(default_factory=list)
+
+    def get(self, source: str, path: str) -> File | None:
+        sha256, width, height, problem = self.found[source][path]
+        if problem:
+            self.unusable.append(Skipped(source=source, path=path, reason=problem))
+            return None
+        return File(path=path, sha256=sha256, width=width, height=height)
+
+    def photo(self, path: str, depth_path: str | None) -> Photo | None:
+        photo, depth = self.get("backgrounds", path), depth_path and self.get("depth", depth_path)
+        if photo and depth and _is_sideways(photo, depth):
+            reason = f"{depth.width} x {depth.height}, so turned by 90 degrees from its photo"
+            self.unusable.append(Skipped(source="depth", path=depth.path, reason=reason))
+            return None
+        return (
+            Photo(**dict(photo), depth=depth or None)
+            if photo and (depth or not depth_path)
+            else None
+        )
+
+    def flare(self, path: str, light_path: str | None) -> Flare | None:
+        flare, light = self.get("flares", path), light_path and self.get("flares", light_path)
+        if flare and light and abs(_log_aspect(flare) - _log_aspect(light)) > 0.02:
+            reason = (
+                f"{light.width} x {light.height}, but its flare is {flare.width} x {flare.height}"
+            )
+            self.unusable.append(Skipped(source="flares", path=light.path, reason=reason))
+            return None
+        return (
+            Flare(**dict(flare), light=light or None)
+            if flare and (light or not light_path)
+            else None
+        )
+
+
+def _log_aspect(file: File) -> float:
+    return math.log(file.width / file.height)
+
+
+def _is_sideways(photo: File, depth: File) -> bool:
+    """As when a tool that made the map ignored the photo's EXIF rotation."""
+    return abs(_log_aspect(photo)) > 0.1 and abs(_log_aspect(photo) + _log_aspect(depth)) < 0.02
+
+
+def _distinct(files: Iterable[_Input | None], seen: set[str]) -> list[_Input]:
+    """In the order of their hashes. A copy counts once, so it cannot land in two splits."""
+    kept = []
+    # Their companions' hashes decide between copies, so that names still decide nothing.
+    for file in sorted(filter(None, files), key=lambda f: (f.sha256, _companion(f), f.path)):
+        if file.sha256 not in seen:
+            seen.add(file.sha256)
+            kept.append(file)
+    return kept
+
+
+def _companion(file: Photo | Flare) -> str:
+    companion = file.depth if isinstance(file, Photo) else file.light
+    return companion.sha256 if companion else ""
+
+
+def _generated(recipe: Recipe) -> Collection:
+    def pool(kind: str, count: int) -> list[Flare]:
+        flares = (
+            Flare(
+                path=f"generated/{kind}_{number:06d}",
+                sha256=hash_of(kind, GENERATOR_VERSION, recipe.flares.seed, number),
+                width=ASSET_SIZE,
+                height=ASSET_SIZE,
+                generated=number,
+            )
+            for number in range(count)
+        )
+        return _distinct(flares, set())
+
+    count = recipe.flares.generate or 0
+    ghosts = ghost_count(count) if recipe.flares.reflective else 0
+    return Collection(
+        kind="generated",
+        licence=LICENCES["generated"],
+        weight=1,
+        flares=pool("flare", count),
+        reflective=pool("ghosts", ghosts),
+    )
+
+
+def _used_collections(
+    recipe: Recipe, library: Library, runner: Runner
+) -> dict[CollectionKind, Members]:
+    used = {}
+    for kind in COLLECTION_TITLES:
+        if members := library.collections.get(kind):
+            if getattr(recipe.flares.weights, kind):
+                used[kind] = Members(
+                    members.lights, members.reflective * bool(recipe.flares.reflective)
+                )
+            else:
+                found = f"{COLLECTION_TITLES[kind]} ({counted(len(members.lights), 'flare')})"
+                runner.progress.say(f"Leaving out {found}: flares.weights.{kind} is 0.")
+    if not used:
+        kind = next(iter(library.collections))
+        raise InputError(
+            f"{library.root} holds only {COLLECTION_TITLES[kind]}, which the recipe {recipe.name} "
+            f"leaves out. To use it, pass --set flares.weights.{kind}=1."
+        )
+    if others := library.passed_over:
+        runner.progress.say(
+            f"Leaving out {counted(len(others), 'image')} outside the library's own folders, "
+            f"such as {others[0]}."
+        )
+    return used
+
+
+def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dict[str, Folder]]:
+    """The inventory, and the folder of each section. Every folder is found before any is read."""
+    sources = {"backgrounds": find_backgrounds(recipe)}
+    photo_files, library = sources["backgrounds"].files, find_flares(recipe)
+    collections = _used_collections(recipe, library, runner) if library else {}
+    if library:
+        paths = [
+            path
+            for members in collections.values()
+            for path in (
+                *members.lights,
+                *filter(None, members.lights.values()),
+                *members.reflective,
+            )
+        ]
+        sources["flares"] = Source(library.root, {path: library.files[path] for path in paths})
+    depth_paths: dict[str, str] = {}
+    if recipe.needs_depth and recipe.depth.path:
+        folder = open_folder(recipe.depth.path)
+        maps = photos.find_files(folder, "depth", photos.DEPTH_SUFFIXES)
+        if folder == sources["backgrounds"].folder:  # .npy files beside their photos
+            maps = {path: stamp for path, stamp in maps.items() if path not in photo_files}
+        depth_paths = photos.pair_depth(photo_files, maps, folder)
+        check = check_distance if recipe.depth.kind == "distance" else check_disparity
+        sources["depth"] = Source(folder, {p: maps[p] for p in depth_paths.values()}, check)
+
+    files = _Files(fingerprint(sources, cache, runner))
+    backgrounds = _distinct((files.photo(p, depth_paths.get(p)) for p in photo_files), set())
+    found, seen = [] if library else [_generated(recipe)], set[str]()
+    for kind, members in collections.items():
+        flares = _distinct((files.flare(*pair) for pair in members.lights.items()), seen)
+        ghosts = _distinct((files.flare(path, None) for path in members.reflective), seen)
+        if flares:
+            weight, licence = getattr(recipe.flares.weights, kind), LICENCES.get(kind)
+            found.append(
+                Collection(
+                    kind=kind, licence=licence, weight=weight, flares=flares, reflective=ghosts
+                )
+            )
+    if files.unusable and not (recipe.skip_unreadable and backgrounds and found):
+        raise InputError(
+            listing(
+                f"{counted(len(files.unusable), 'file')} cannot be used:",
+                [f"{sources[f.source].folder / f.path}: {f.reason}" for f in files.unusable],
+                "That leaves no photos or no flares."
+                if recipe.skip_unreadable
+                else "Replace or remove them, or pass --set skip_unreadable=true.",
+            )
+        )
+    if not files.unusable and (copies := len(photo_files) - len(backgrounds)):
+        runner.progress.say(f"Leaving out {counted(copies, 'photo')} with an identical copy.")
+    inventory = Inventory(
+        backgrounds=backgrounds,
+        backgrounds_licence=None if recipe.backgrounds.path else photos.BUILTIN_LICENCE,
+        collections=found,
+        skipped=files.unusable,
+    )
+    return inventory, {name: source.folder for name, source in sources.items()}

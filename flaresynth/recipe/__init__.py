@@ -1,0 +1,1 @@
+"""Typed recipes, and loading them from YAML with `extends` and overrides."""

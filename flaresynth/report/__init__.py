@@ -1,0 +1,1 @@
+"""Pictures of samples for people to look at."""

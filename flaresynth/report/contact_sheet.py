@@ -1,0 +1,74 @@
+"""A labelled sheet of samples: one row each, with its layers, its depth and its lights' gains."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from flaresynth.pipeline.streaming import StreamedDataset
+from flaresynth.synthesis.interface import Sample
+
+_CELL, _GAP, _CAPTION = 384, 6, 24
+_PAPER, _INK, _MARK = (24, 24, 24), (235, 235, 235), (90, 255, 160)
+
+
+def contact_sheet(dataset: StreamedDataset) -> Image.Image:
+    plan, synthesizer = dataset.plan, dataset.synthesizer
+    height, width, _ = plan.arrays[plan.layers[0]].shape
+    scale = _CELL / max(width, height)
+    cell = (max(1, round(width * scale)), max(1, round(height * scale)))
+    titles = plan.layers + ["depth (bright is near)"] * bool(plan.depth)
+    column, row = _CELL + _GAP, cell[1] + _CAPTION
+    sheet = Image.new("RGB", (len(titles) * column + _GAP, len(dataset) * row + _CAPTION), _PAPER)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    for number, title in enumerate(titles):
+        pen.text((_GAP + number * column, 4), title, _INK, font)
+    for index in range(len(dataset)):
+        sample, top = synthesizer.sample(dataset.split, index), _CAPTION + index * row
+        images = [sample[name] for name in plan.layers]
+        if (distances := synthesizer.distances(dataset.split, index)) is not None:
+            images.append(_depth_picture(distances))
+        for number, pixels in enumerate(images):
+            picture = Image.fromarray(pixels).resize(cell, Image.Resampling.LANCZOS)
+            if number >= len(plan.layers) - 1:
+                _mark_lights(picture, sample, scale, font, with_depth=number == len(plan.layers))
+            sheet.paste(picture, (_GAP + number * column, top))
+        pen.text((_GAP, top + cell[1] + 2), _caption(dataset.record(index)), _INK, font)
+    return sheet
+
+
+def _caption(record: dict[str, Any]) -> str:
+    gains = ", ".join(f"{gain:.2f}" for gain in record["light_gain"])
+    return (
+        f"#{record['index']}   gains {gains}   fov {record['fov']:.0f}°   "
+        f"gamma {record['gamma']:.2f}   {record['background_path'][-50:]!a}   "
+        f"{record['flare_path'][-50:]!a}"
+    )
+
+
+def _depth_picture(distances: NDArray[Any]) -> NDArray[np.uint8]:
+    """Holes are black."""
+    nearness = np.nan_to_num(1 / distances)
+    levels = np.rint(255 * nearness / max(nearness.max(), 1e-30)).astype(np.uint8)
+    return np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1], np.uint8)
+
+
+def _mark_lights(
+    picture: Image.Image, sample: Sample, scale: float, font: Any, with_depth: bool
+) -> None:
+    """A light outside the frame is marked at the nearest edge."""
+    pen = ImageDraw.Draw(picture)
+    for light in range(int(sample["light_count"])):
+        position = (sample["light_xy"][light] + 0.5) * scale
+        x, y = np.clip(position, 0, picture.size).tolist()
+        text = f"gain {sample['light_gain'][light]:.2f}"
+        if with_depth:
+            text += f" d={sample['light_depth'][light]:.2f}"
+            pen.ellipse((x - 5, y - 5, x + 5, y + 5), outline=_MARK, width=2)
+        if [x, y] != position.tolist():
+            text += " (outside)"
+        left = max(2, min(x + 12, picture.width - pen.textlength(text, font) - 2))
+        top = max(0, y + 10 if y + 28 < picture.height else y - 28)
+        pen.text((left, top), text, _MARK, font, stroke_width=2, stroke_fill="black")

@@ -1,0 +1,1 @@
+"""Finding, pairing, fingerprinting and decoding input files; the cache."""

@@ -1,0 +1,158 @@
+"""Recognising flare libraries by their folders, and pairing each flare with its light."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from flaresynth.errors import InputError, listing
+from flaresynth.recipe.models import CollectionKind
+from flaresynth.sources.folder import Folder, Stamp
+from flaresynth.sources.photos import find_files, without_suffix
+
+GENERATED_MARKER = "flaresynth.json"
+"""Tells a library that we generated from the non-commercial one whose layout it shares."""
+
+LICENCES: dict[CollectionKind, str] = {
+    "flare7k": "non-commercial use only",
+    "flare_r": "non-commercial use only",
+    "flarex": "non-commercial use only",
+    "generated": "no restriction",
+}
+_FLARE, _LIGHT = "compound_flare", "light_source"
+_SCATTERING, _REFLECTIVE = "scattering_flare", "reflective_flare"
+_LAYERS = {_FLARE, _LIGHT, "glare_with_shimmer", "streak", "core"}
+_KIND_BY_FOLDER: dict[str, CollectionKind] = {
+    _SCATTERING: "flare7k",
+    "flare_r": "flare_r",
+    "flare2d": "flarex",
+}
+
+
+@dataclass
+class Members:
+    lights: dict[str, str | None] = field(default_factory=dict)
+    """The light file of each flare."""
+    reflective: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Library:
+    root: Folder
+    files: dict[str, Stamp]
+    collections: dict[CollectionKind, Members]
+    passed_over: list[str]
+    """Images beside a known layout, which are no part of it."""
+
+
+def _plain(name: str) -> str:
+    return re.sub("[- ]", "_", name.lower())
+
+
+def find_library(named: Folder) -> Library:
+    named.require("flares")
+    root, files = _library_files(named)
+    flares, lights, reflective = (defaultdict[Folder, list[str]](list) for _ in range(3))
+    wu, loose = [], []
+    for path in files:
+        # The root's own name tells the layout too, when the user points inside a library.
+        folders = [root.parent.name, root.name, *path.split("/")[:-1]]
+        names = [_plain(name) for name in folders]
+        if "test_data" in names[1:]:
+            continue
+        at = next((i for i, n in enumerate(names) if i and n in {_FLARE, _LIGHT, _REFLECTIVE}), 0)
+        if at:
+            holder = root.parent if at == 1 else root
+            for name in folders[2:at]:
+                holder /= name
+            {_FLARE: flares, _LIGHT: lights, _REFLECTIVE: reflective}[names[at]][holder].append(
+                path
+            )
+        elif names[-2] == "lens_flare" and names[-1] in ("captured", "simulated"):
+            wu.append(path)
+        else:
+            loose.append(path)
+
+    collections = defaultdict[CollectionKind, Members](Members)
+    for holder, paths in flares.items():
+        members = collections[_kind(holder)]
+        members.lights |= _pair_lights(paths, lights[holder], root)
+        members.reflective += reflective.pop(holder, [])
+        if _plain(holder.name) == _SCATTERING:
+            members.reflective += reflective.pop(holder.parent, [])
+    if wu:
+        collections["wu"].lights |= dict.fromkeys(wu)
+    if collections:
+        loose = [path for path in loose if not _LAYERS & set(map(_plain, path.split("/")))]
+        return Library(root, files, dict(collections), loose)
+    if not loose or any(_plain(holder.name) in _KIND_BY_FOLDER for holder in lights):
+        raise InputError(
+            f"The flares folder {named} has no flares: they belong in Compound_Flare, or in a "
+            "folder of their own. Light sources, reflective flares and test_data are not flares."
+        )
+    own_lights = [path for paths in lights.values() for path in paths]
+    own_ghosts = [path for paths in reflective.values() for path in paths]
+    own = Members(_pair_lights(loose, own_lights, root), own_ghosts)
+    return Library(root, files, {"other": own}, [])
+
+
+def _library_files(named: Folder) -> tuple[Folder, dict[str, Stamp]]:
+    """From a folder inside a collection, climb to where its lights and ghosts are too."""
+    root, parts = named, set[str]()
+    for inner, sibling in ((_LAYERS, _FLARE), ({_SCATTERING, _REFLECTIVE}, _SCATTERING)):
+        if _plain(root.name) in inner and sibling in map(_plain, root.parent.names()):
+            root, parts = root.parent, {_FLARE, _LIGHT, _SCATTERING, _REFLECTIVE}
+    if not parts:
+        return root, find_files(root, "flares")
+    return root, {
+        f"{name}/{path}": stamp
+        for name in root.names()
+        if _plain(name) in parts and (root / name == named or root.names(name))
+        for path, stamp in find_files(root / name, "flares").items()
+    }
+
+
+def _kind(holder: Folder) -> CollectionKind:
+    kind = _KIND_BY_FOLDER.get(_plain(holder.name), "other")
+    return "generated" if kind == "flare7k" and GENERATED_MARKER in holder.parent.names() else kind
+
+
+def _below_layer(path: str) -> str:
+    parts = without_suffix(path).split("/")
+    layers = [i for i, part in enumerate(parts[:-1]) if _plain(part) in (_FLARE, _LIGHT)]
+    return "/".join(parts[layers[0] + 1 :] if layers else parts)
+
+
+def _trailing_number(path: str) -> tuple[str, int] | None:
+    subfolder, _, stem = _below_layer(path).rpartition("/")
+    number = re.search(r"\d+$", stem)
+    return (subfolder, int(number[0])) if number else None
+
+
+def _pair_lights(flares: list[str], lights: list[str], root: Folder) -> dict[str, str | None]:
+    if not lights:
+        return dict.fromkeys(flares)
+    pairs: dict[str, str | None] = {}
+    keys: list[Callable[[str], object]] = [_below_layer, _trailing_number]
+    for key in keys:
+        taken = set(pairs.values())
+        groups = defaultdict[object, tuple[list[str], list[str]]](lambda: ([], []))
+        for flare in flares:
+            if flare not in pairs:
+                groups[key(flare)][0].append(flare)
+        for light in lights:
+            if light not in taken:
+                groups[key(light)][1].append(light)
+        groups.pop(None, None)
+        pairs.update((f[0], found[0]) for f, found in groups.values() if len(f) == len(found) == 1)
+    if unpaired := [flare for flare in flares if flare not in pairs]:
+        raise InputError(
+            listing(
+                f"These flares in {root} have no single light file with the same stem or trailing "
+                "number:",
+                unpaired,
+                "Add their files to Light_Source, or remove these flares.",
+                most=20,
+            )
+        )
+    return pairs

@@ -1,0 +1,157 @@
+"""The one decoder: any supported file to upright 8-bit sRGB, over black."""
+
+import functools
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms, ImageFile
+
+from flaresynth.errors import InputError
+
+MAX_PIXELS = 256_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
+)
+# EXIF orientation: (transpose, step of rows, step of columns), the steps taken afterwards.
+_UPRIGHT = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+class UnreadableError(InputError):
+    """A file's content cannot be used. The caller adds its name."""
+
+
+@contextmanager
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """Open within the pixel limit. Whatever a decoder raises becomes an `UnreadableError`."""
+    too_large = UnreadableError(f"larger than the limit of {MAX_PIXELS // 10**6} megapixels")
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            yield image
+    except (UnreadableError, MemoryError):
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise UnreadableError("not an image in a known format" if data else "empty") from None
+    except Exception as error:
+        raise UnreadableError(f"cut off or damaged ({error})") from None
+
+
+def check_image(data: bytes) -> tuple[int, int]:
+    """The upright width and height, after the cheapest test that finds a cut-off file."""
+    # Training scripts often switch this on, which would let a grey tail through.
+    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        with warnings.catch_warnings(action="ignore"), opened(data) as image:
+            width, height = image.size
+            if image.format in ("JPEG", "MPO"):
+                _check_jpeg_end(data)
+                image.draft(None, (1, 1))
+                image.load()
+            elif image.format == "PNG":
+                with opened(data) as unread:
+                    unread.verify()
+            else:
+                image.load()
+                width, height = image.size
+            return (height, width) if _orientation(image, data) >= 5 else (width, height)
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
+
+
+def _check_jpeg_end(data: bytes) -> None:
+    """A stopped download can end in zeros, which libjpeg decodes without complaint."""
+    if data.endswith(bytes(256)) and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda"):
+        raise UnreadableError("cut off or damaged (it ends in zeros)")
+
+
+def decode_image(data: bytes) -> NDArray[np.uint8]:
+    with opened(data) as image:
+        pixels = _plain_rgb(image, data)
+        if pixels is None:
+            pixels = to_srgb(image)
+        transpose, rows, columns = _UPRIGHT.get(_orientation(image, data), (False, 1, 1))
+    return np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::rows, ::columns])
+
+
+def _orientation(image: Image.Image, data: bytes) -> int:
+    if image.format == "PNG" and b"eXIf" not in data and "Raw profile type exif" not in image.info:
+        return 1  # Pillow would decode the whole file to look for it
+    value = image.getexif().get(ExifTags.Base.Orientation)
+    return int(value) if value in _UPRIGHT else 1
+
+
+def _plain_rgb(image: Image.Image, data: bytes) -> NDArray[np.uint8] | None:
+    """OpenCV decodes ordinary JPEG and PNG files up to twice as fast as Pillow."""
+    if image.mode != "RGB" or image.has_transparency_data or _colour_transform(image):
+        return None
+    # libpng prints complaints about profiles.
+    if image.format != "JPEG" and (image.format != "PNG" or "icc_profile" in image.info):
+        return None
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    return None if pixels is None else np.asarray(pixels, np.uint8)
+
+
+def to_srgb(image: Image.Image) -> NDArray[np.uint8]:
+    transform = _colour_transform(image)
+    alpha = None
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these to white
+        white = 1 if image.mode == "F" else 65535
+        grey = np.nan_to_num(np.asarray(image, np.float32) * (255 / white))
+        image = Image.fromarray(np.rint(grey.clip(0, 255)).astype(np.uint8))
+    elif image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+    if transform:
+        image = transform.apply(image.convert(transform.input_mode))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size), alpha)
+    return np.asarray(image)
+
+
+def _colour_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
+    profile = image.info.get("icc_profile")
+    mode = image.mode if image.mode in ("CMYK", "LAB") else Image.getmodebase(image.mode)
+    return _transform_to_srgb(profile, "RGB" if mode == "P" else mode) if profile else None
+
+
+@functools.lru_cache(maxsize=32)
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB itself, and for a profile that is broken or of another colour model."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None
+    if mode == "RGB":
+        colours = np.ascontiguousarray(np.mgrid[:256:17, :256:17, :256:17].T, np.uint8)
+        probe = colours.reshape(1, -1, 3)
+        moved = np.asarray(transform.apply(Image.fromarray(probe)), np.int16) - probe
+        if np.abs(moved).max() <= 1:
+            return None
+    return transform

@@ -1,0 +1,78 @@
+"""Finding the background photos and pairing them with depth files."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from flaresynth.errors import FlaresynthError, InputError, listing
+from flaresynth.progress import counted
+from flaresynth.sources.folder import Folder, Stamp, open_folder
+from flaresynth.sources.images import IMAGE_SUFFIXES
+
+DEPTH_SUFFIXES = (".npy", ".png", ".tif", ".tiff")
+BUILTIN_LICENCE = "public domain or CC0"
+_BUILTIN_PHOTOS = ("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "rocket.jpg")
+
+
+def find_files(
+    folder: Folder, what: str, suffixes: tuple[str, ...] = IMAGE_SUFFIXES
+) -> dict[str, Stamp]:
+    folder.require(what)
+    files = folder.walk()
+    found = {path: files[path] for path in sorted(files) if path.lower().endswith(suffixes)}
+    if not found:
+        others = f" It holds {counted(len(files), 'other file')}, such as {min(files, default='')}."
+        raise InputError(f"The {what} folder {folder} has no images.{others if files else ''}")
+    return found
+
+
+def builtin_photos() -> tuple[Folder, dict[str, Stamp]]:
+    spec = find_spec("skimage")
+    if spec is None or spec.origin is None:
+        raise FlaresynthError("The built-in photos come with scikit-image, which is not installed.")
+    folder = open_folder(Path(spec.origin).parent / "data")
+    files = folder.walk()
+    return folder, {name: files[name] for name in _BUILTIN_PHOTOS}
+
+
+def without_subfolders(
+    folder: Folder, files: dict[str, Stamp], others: Iterable[Folder | None]
+) -> dict[str, Stamp]:
+    """Depth maps or flares that are kept inside the photos' folder are not photos."""
+    inside = tuple(
+        f"{other.url.removeprefix(f'{folder}/')}/"
+        for other in others
+        if other and other.url.startswith(f"{folder}/")
+    )
+    kept = {path: stamp for path, stamp in files.items() if not path.startswith(inside)}
+    if not kept:
+        raise InputError(f"The backgrounds folder {folder} has no images outside {inside[0]}.")
+    return kept
+
+
+def without_suffix(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def pair_depth(photos: Iterable[str], depth_files: Iterable[str], folder: Folder) -> dict[str, str]:
+    """Each photo's depth file, by relative path and stem."""
+    by_stem = defaultdict(list)
+    for path in depth_files:
+        by_stem[without_suffix(path)].append(path)
+    matches = {photo: by_stem[without_suffix(photo)] for photo in photos}
+    problems = [
+        f"{photo}: {'several: ' + ', '.join(found) if found else 'none'}"
+        for photo, found in matches.items()
+        if len(found) != 1
+    ]
+    if problems:
+        raise InputError(
+            listing(
+                f"Each photo needs one depth file of the same relative path and stem in {folder}. "
+                f"{len(problems):,} of {len(matches):,} do not have one:",
+                problems,
+                most=20,
+            )
+        )
+    return {photo: found[0] for photo, found in matches.items()}

@@ -1,0 +1,1 @@
+"""Draw a record of every random choice, then render it."""

@@ -1,0 +1,1 @@
+"""Lens flare samples, as in Flare7K++ and Flare7K*."""

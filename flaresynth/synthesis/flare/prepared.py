@@ -1,0 +1,91 @@
+"""A cleaned flare in the form that the cache keeps and the renderer reads."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from flaresynth.optics.arrays import Floats, Pixels
+from flaresynth.recipe.models import Recipe
+from flaresynth.synthesis.flare.cleaning import resized
+from flaresynth.synthesis.flare.draw import ASSET_SIZE, length_unit
+from flaresynth.synthesis.flare.tiles import Tiles, cut_tiles
+
+_MAX_POINTS = 1024
+# Bilinear sampling shows no aliasing down to this scale, the paper's smallest.
+_SAFE_SCALE = 0.8
+
+
+def canvas_side(recipe: Recipe) -> int:
+    """Flares are shrunk beforehand for recipes that would shrink them strongly."""
+    smallest = length_unit(recipe) * recipe.flares.scale[0]
+    return min(ASSET_SIZE, 8 * math.ceil(ASSET_SIZE * smallest / _SAFE_SCALE / 8))
+
+
+@dataclass(frozen=True)
+class PreparedFlare:
+    tiles: Tiles
+    light_tiles: Tiles
+    light_box: tuple[int, int, int, int]
+    """Left, top, right and bottom of the light on the canvas, with a black rim."""
+    points: Floats
+    """The light's centroid, then a sample of its pixels, from the centre of a 1440 px canvas."""
+
+    @classmethod
+    def from_images(cls, flare: Pixels, light: Pixels | None, side: int) -> "PreparedFlare":
+        tiles = cut_tiles(_for_canvas(flare, side))
+        if light is None:
+            return cls(tiles, [], (0, 0, 0, 0), np.zeros((2, 2)))
+        points = _light_points(light)
+        light = _for_canvas(light, side)
+        left, top, right, bottom = _lit_box(light)
+        box = (max(left - 1, 0), max(top - 1, 0), right, bottom)
+        return cls(tiles, cut_tiles(light), box, points)
+
+    def pack(self) -> bytes:
+        head = np.array([len(self.tiles), *self.light_box], "<i4").tobytes()
+        return _join([head, self.points.astype("<f8").tobytes(), *self.tiles, *self.light_tiles])
+
+    @classmethod
+    def unpack(cls, data: memoryview) -> "PreparedFlare":
+        head, points, *tiles = _split(data)
+        count, left, top, right, bottom = np.frombuffer(head, "<i4").tolist()
+        box = (left, top, right, bottom)
+        return cls(tiles[:count], tiles[count:], box, np.frombuffer(points, "<f8").reshape(-1, 2))
+
+
+def _for_canvas(image: Pixels, side: int) -> Pixels:
+    sized = image if side == len(image) else resized(image, side, side)
+    sized[[0, -1]] = sized[:, [0, -1]] = 0  # the warp needs a black rim
+    return sized
+
+
+def _lit_box(image: Pixels) -> tuple[int, int, int, int]:
+    """Right and bottom are exclusive."""
+    x, y, width, height = cv2.boundingRect(image.reshape(len(image), -1))
+    return x // 3, y, math.ceil((x + width) / 3), y + height
+
+
+def _light_points(light: Pixels) -> Floats:
+    """Where the light exceeds half its peak; the centre if it is black."""
+    left, top, right, bottom = _lit_box(light)
+    if right == left:
+        return np.zeros((2, 2))
+    red, green, blue = cv2.split(light[top:bottom, left:right])
+    level = np.maximum(np.maximum(red, green), blue)
+    points = np.argwhere(level > level.max() / 2)[:, ::-1] + (left, top) - (ASSET_SIZE - 1) / 2
+    evenly = np.linspace(0, len(points) - 1, min(len(points), _MAX_POINTS)).round().astype(int)
+    return np.vstack([points.mean(axis=0), points[evenly]])
+
+
+def _join(parts: Sequence[bytes | memoryview]) -> bytes:
+    bounds = np.cumsum([4 * (len(parts) + 1), *map(len, parts)], dtype="<u4")
+    return b"".join([bounds.tobytes(), *parts])
+
+
+def _split(data: memoryview) -> list[memoryview]:
+    bounds = np.frombuffer(data, "<u4", int.from_bytes(data[:4], "little") // 4).tolist()
+    return [data[start:stop] for start, stop in pairwise(bounds)]

@@ -1,0 +1,63 @@
+"""What the graph, the store, the stream and the preview know of a kind of sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+
+from pydantic import Field
+
+from flaresynth.recipe.models import MAX_SIDE, Split
+from flaresynth.sources.inventory import Flare, Model, Photo
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+RENDERER_VERSION = 1
+"""Raise it, with a changelog line, for any change to an existing recipe's pixels."""
+
+Sample = dict[str, "NDArray[Any]"]
+"""One row of every stored array."""
+
+DEPTHS = "light_depth"
+"""The array that a manifest also holds, so that samples can be made again without depth."""
+
+
+class ArraySpec(Model):
+    """One sample's row of a stored array."""
+
+    dtype: Literal["uint8", "int32", "uint64", "float32", "bool"]
+    axes: dict[str, Annotated[int, Field(ge=1, le=MAX_SIDE)]] = Field(default_factory=dict)
+    indexes: Literal["backgrounds", "flares", "reflective"] | None = None
+    """The list of the inventory that its values point into."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())
+
+    @property
+    def is_image(self) -> bool:
+        return "y" in self.axes
+
+
+@dataclass
+class Needs:
+    """The inputs that must be in the cache before some samples are rendered."""
+
+    depth: set[Photo] = field(default_factory=set)
+    flares: set[Flare] = field(default_factory=set)
+    reflective: set[Flare] = field(default_factory=set)
+
+
+class Synthesizer(Protocol):
+    @property
+    def arrays(self) -> dict[str, ArraySpec]: ...
+
+    def add_needs(self, needs: Needs, split: Split, runs: list[range], depth: bool) -> None:
+        """Add what these samples use; their photos' depth too if `depth`."""
+
+    def sample(self, split: Split, index: int, depths: NDArray[Any] | None = None) -> Sample:
+        """Draw and render. `depths` is the sample's recorded row of `DEPTHS`, if there is one."""
+
+    def distances(self, split: Split, index: int) -> NDArray[Any] | None:
+        """The distance at each of the sample's pixels, if the recipe uses depth."""

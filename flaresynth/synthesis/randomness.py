@@ -1,0 +1,75 @@
+"""Random choices as a pure function of a key, such as (seed, split, index, stage).
+
+The bits come from BLAKE2b and the distributions are spelt out, so no library release moves them.
+"""
+
+import hashlib
+import math
+import struct
+from collections.abc import Sequence
+from itertools import accumulate
+from statistics import NormalDist
+
+
+def _bits(*key: int | str) -> int:
+    digest = hashlib.blake2b("/".join(map(str, key)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def single(value: float) -> float:
+    """Round to float32, so that a stored record is exactly what was rendered."""
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
+class Draws:
+    """One stage's stream. Every method takes exactly one step of it, whatever its arguments."""
+
+    def __init__(self, *key: int | str) -> None:
+        self._key = "/".join(map(str, key))
+        self._step = 0
+
+    def bits(self) -> int:
+        self._step += 1
+        return _bits(self._key, self._step)
+
+    def unit(self) -> float:
+        """Uniform on the open interval (0, 1)."""
+        return ((self.bits() >> 12) + 0.5) / 2**52
+
+    def uniform(self, low: float, high: float) -> float:
+        return single(low + (high - low) * self.unit())
+
+    def log_uniform(self, low: float, high: float) -> float:
+        return single(low * math.exp(math.log(high / low) * self.unit()))
+
+    def integer(self, low: int, high: int) -> int:
+        """From `low` to `high`, both included."""
+        return low + (self.bits() * (high - low + 1) >> 64)
+
+    def chance(self, probability: float) -> bool:
+        return self.unit() < probability
+
+    def normal(self) -> float:
+        return NormalDist().inv_cdf(self.unit())
+
+    def weighted(self, weights: Sequence[float]) -> int:
+        limits = list(accumulate(weights))
+        point = self.unit() * limits[-1]
+        return next(index for index, limit in enumerate(limits) if point <= limit)
+
+
+def shuffled(index: int, count: int, *key: int | str) -> int:
+    """Item `index` of an endless run of shuffles of range(count), with no table to keep.
+
+    A Feistel network permutes the next power of four, and is applied again until it lands inside.
+    """
+    lap, position = divmod(index, count)
+    half = max(1, ((count - 1).bit_length() + 1) // 2)
+    mask = (1 << half) - 1
+    while True:
+        left, right = position >> half, position & mask
+        for turn in range(6):
+            left, right = right, left ^ _bits(*key, lap, turn, right) & mask
+        position = left << half | right
+        if position < count:
+            return position
