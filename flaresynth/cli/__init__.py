@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from flaresynth import __version__
-from flaresynth.cli import cache, datasets, making
+from flaresynth.cli import cache, datasets, evaluating, making, restoring
 from flaresynth.errors import FlaresynthError, InputError
 
 
@@ -52,5 +52,6 @@ def main() -> None:
     """
 
 
-for _command in (*making.COMMANDS, *datasets.COMMANDS, cache.cache):
-    main.add_command(_command)
+for _module in (making, datasets, restoring, evaluating, cache):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

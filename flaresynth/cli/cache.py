@@ -44,3 +44,6 @@ def clear(as_json: bool) -> None:
     freed = current.clear()
     result = {"path": current.folder.url, "bytes_freed": freed}
     report(as_json, result, f"Freed {format_bytes(freed)} in {current.folder}")
+
+
+COMMANDS = (cache,)

@@ -25,9 +25,13 @@ from flaresynth.progress import Progress
 
 _ATTEMPTS = 3
 _CPU_DEPTH_BYTES = 600 * 10**6  # for each photo in flight
-_ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
-)
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky takes a loaded model for a leak
+}
 
 
 def _start_worker(parent_id: int) -> None:
@@ -65,7 +69,7 @@ class _Worker:
                 if self._closed:
                     break
                 process = self._process = self._process or loky.ProcessPoolExecutor(
-                    1, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
+                    1, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
                 )
             try:
                 with self._lock:

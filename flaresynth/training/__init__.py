@@ -1,0 +1,1 @@
+"""Networks, their training, restoring photos with them, and scoring the results."""
