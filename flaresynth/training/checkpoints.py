@@ -1,0 +1,173 @@
+"""Checkpoints: safetensors files that carry their network's settings and their data's origin."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import Tensor
+
+from flaresynth import __version__
+from flaresynth.errors import FlaresynthError, InputError, did_you_mean, listing
+from flaresynth.sources.folder import LocalFolder
+from flaresynth.training.networks import NetworkSettings, Restorer, build_network
+from flaresynth.training.networks.basicsr import recognise
+
+FORMAT_VERSION = 1
+FINAL_WEIGHTS = "model.safetensors"
+"""The checkpoint that a training run's folder stands for."""
+_METADATA_KEY = "flaresynth"
+
+
+class Provenance(BaseModel):
+    """Where the weights come from. It travels with them, so it holds no local path."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    data_id: str | None = None
+    """The id of the dataset or recipe, or a hash of the pairs."""
+    licences: dict[str, str | None] = {}
+    """Each source of the data, and its licence where that is known."""
+    steps: int = 0
+    """Training steps taken."""
+    release: str = __version__
+    """The flaresynth release that trained them."""
+
+
+class Checkpoint(NamedTuple):
+    network: Restorer
+    """On the CPU, in evaluation mode."""
+    provenance: Provenance | None
+    """None for weights from another tool."""
+
+
+class _Metadata(BaseModel):
+    format_version: int
+    network: NetworkSettings
+    provenance: Provenance
+
+
+def save_checkpoint(
+    path: str | os.PathLike[str],
+    state_dict: Mapping[str, Tensor],
+    settings: NetworkSettings,
+    provenance: Provenance,
+) -> None:
+    """Write a `Restorer`'s weights. Whatever happens, `path` holds the old file or the new one."""
+    path = Path(path)
+    # Copies, since safetensors takes neither shared tensors (MPRNet's slope) nor channels-last.
+    weights = {
+        key: value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for key, value in state_dict.items()
+    }
+    if broken := _not_finite(weights):
+        raise FlaresynthError(
+            listing(f"{path} was not written: these weights hold NaN or infinity:", broken, most=5)
+        )
+    metadata = _Metadata(format_version=FORMAT_VERSION, network=settings, provenance=provenance)
+    data = safetensors.torch.save(weights, {_METADATA_KEY: metadata.model_dump_json()})
+    LocalFolder(str(path.parent)).write(path.name, data, sync=True)
+
+
+def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+    """From a checkpoint, a training run's folder, or a BasicSR-style `.pth` file."""
+    file = _find(Path(path).expanduser())
+    content, text = _read(file)
+    if text is None:
+        settings, weights = recognise(content, str(file))
+        return Checkpoint(_network(settings, weights, file), None)
+    metadata = _parse(text, file)
+    return Checkpoint(_network(metadata.network, content, file), metadata.provenance)
+
+
+def _find(path: Path) -> Path:
+    if path.is_dir():
+        if not (path / FINAL_WEIGHTS).is_file():
+            raise InputError(
+                f"{path} holds no {FINAL_WEIGHTS}. Give a checkpoint file, or the folder of a "
+                "finished training run."
+            )
+        return path / FINAL_WEIGHTS
+    if not path.exists():
+        hint = did_you_mean(path.name, LocalFolder(str(path.parent)).names())
+        raise InputError(f"The checkpoint {path} does not exist.{hint}")
+    return path
+
+
+def _read(file: Path) -> tuple[dict[str, Tensor], str | None]:
+    """The file's content, and our metadata if it has any."""
+    with file.open("rb") as stream:
+        is_safetensors = stream.read(9)[8:] == b"{"  # its header's length, then JSON
+    if is_safetensors:
+        try:
+            with safetensors.safe_open(file, "pt") as opened:
+                weights = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
+                return weights, (opened.metadata() or {}).get(_METADATA_KEY)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"The checkpoint {file} is cut off or damaged ({error}).") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(file, map_location="cpu", weights_only=True), None
+    except MemoryError:
+        raise
+    except Exception:  # an unpickler raises anything, and torch's message advises an unsafe load
+        raise InputError(
+            f"{file} is not a checkpoint that can be loaded: it is damaged, of another format, or "
+            "holds Python objects beside its weights. Give a .safetensors file, or a .pth file of "
+            "weights only."
+        ) from None
+
+
+def _parse(text: str, file: Path) -> _Metadata:
+    try:
+        document = json.loads(text)
+        version = int(document["format_version"])
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"The checkpoint {file} has damaged metadata.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The checkpoint {file} has format {version}, and flaresynth {__version__} reads up to "
+            f"format {FORMAT_VERSION}. Upgrade flaresynth."
+        )
+    try:
+        return _Metadata.model_validate(document)
+    except ValidationError as error:
+        raise InputError(
+            listing(
+                f"The checkpoint {file} has settings that flaresynth {__version__} does not know:",
+                [f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors()],
+                "If a later release made it, upgrade flaresynth.",
+            )
+        ) from None
+
+
+def _network(settings: NetworkSettings, weights: dict[str, Tensor], file: Path) -> Restorer:
+    with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's random numbers
+        network = build_network(settings)
+    expected = network.state_dict()
+    # Uformer's index follows from the window size, and some files leave it out.
+    weights = weights | {k: v for k, v in expected.items() if k.endswith("relative_position_index")}
+    problems = [
+        *(
+            f"{key} has shape {tuple(weights[key].shape)}, not {tuple(value.shape)}"
+            for key, value in expected.items()
+            if key in weights and weights[key].shape != value.shape
+        ),
+        *(f"{key} is missing" for key in expected if key not in weights),
+        *(f"{key} is not part of the network" for key in weights if key not in expected),
+        *(f"{key} holds NaN or infinity" for key in _not_finite(weights)),
+    ]
+    if problems:
+        lines = [problem.removeprefix("body.") for problem in problems]
+        raise InputError(listing(f"{file} does not fit {settings.name}:", lines, most=8))
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+def _not_finite(weights: Mapping[str, Tensor]) -> list[str]:
+    return [key for key, value in weights.items() if not value.isfinite().all()]
