@@ -1,0 +1,25 @@
+"""The keys of the training loss. The defaults are those of Flare7K++."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from flaresynth.recipe.models import Section, Weight
+
+
+class LossSettings(Section):
+    l1: Weight = 0.5
+    """The weight of the mean absolute error, for the clean image and again for the flare."""
+    perceptual: Weight = 0.5
+    """The weight of the VGG feature distance, for each of the two. 0 needs no download."""
+    reconstruction: Weight = 1.0
+    """The weight of the error between the input and the two outputs added in linear light.
+    It applies only to data whose layers add up."""
+    vgg: Annotated[str, Field(min_length=1)] = "timm/vgg19.tv_in1k"
+    """A VGG without batch norm: a Hugging Face name, or a .safetensors or .pth file."""
+
+    @model_validator(mode="after")
+    def _supervises_the_clean_image(self) -> Self:
+        if not (self.l1 or self.perceptual):
+            raise ValueError("l1 or perceptual must be above 0, or nothing uses the target")
+        return self
