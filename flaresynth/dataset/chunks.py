@@ -4,7 +4,7 @@ zarr-python reads an absent chunk as black and holds a whole shard in memory to 
 few lines raise instead, and stream. The tests hold them to zarr-python and tensorstore.
 """
 
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Final
 
 import google_crc32c
 import numpy as np
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from flaresynth.errors import DamagedDataError
 from flaresynth.sources.folder import Folder
 
-COMPRESSOR, LEVEL = "lz4", 5
+COMPRESSOR: Final = "lz4"
+LEVEL = 5
 _ABSENT = 2**64 - 1
 
 # Blosc's threads reorder its output from run to run, and do not survive fork.

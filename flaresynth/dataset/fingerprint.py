@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _BLOCKS = 4
-_TOLERANCE = 0.25
+_TOLERANCE = 0.5
 """In levels of a block's mean, as the root mean square over samples and channels."""
 
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
+from flaresynth.dataset.manifest import Plan
 from flaresynth.errors import InputError
 from flaresynth.recipe.models import Split
-from flaresynth.sources.inventory import Inventory
-from flaresynth.synthesis.interface import ArraySpec, Sample
+from flaresynth.synthesis.interface import Sample
 
 Item = dict[str, Any]
 ItemType = Literal["float32", "uint8"]
@@ -50,12 +50,8 @@ def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> I
 class Samples(ABC):
     """A map-style dataset for `torch.utils.data.DataLoader`."""
 
-    def __init__(
-        self, arrays: dict[str, ArraySpec], inputs: Inventory, length: int, dtype: object
-    ) -> None:
-        self._arrays, self._inputs, self._length = arrays, inputs, length
-        self._dtype = check_item_type(dtype)
-        self._layers = [name for name, spec in arrays.items() if spec.is_image]
+    def __init__(self, plan: Plan, length: int, dtype: object) -> None:
+        self.plan, self._length, self._dtype = plan, length, check_item_type(dtype)
 
     @abstractmethod
     def _sample(self, index: int, names: list[str]) -> Sample: ...
@@ -66,8 +62,8 @@ class Samples(ABC):
     def __getitem__(self, index: int) -> Item:
         """`input`, `target` and `flare` (RGB, channels first), `gamma` and `index`."""
         index = self._position(index)
-        sample = self._sample(index, [*self._layers, "gamma"])
-        return to_item(sample, self._layers, index, self._dtype)
+        sample = self._sample(index, [*self.plan.layers, "gamma"])
+        return to_item(sample, self.plan.layers, index, self._dtype)
 
     def __iter__(self) -> Iterator[Item]:
         return (self[index] for index in range(len(self)))
@@ -75,7 +71,7 @@ class Samples(ABC):
     def record(self, index: int) -> dict[str, Any]:
         """Everything drawn for a sample, as plain values, with the relative paths of its inputs."""
         index = self._position(index)
-        specs = {n: s for n, s in self._arrays.items() if not s.is_image and n != "checksum"}
+        specs = {n: s for n, s in self.plan.arrays.items() if not s.is_image and n != "checksum"}
         sample = self._sample(index, list(specs))
         record: dict[str, Any] = {"index": index}
         for name, spec in specs.items():
@@ -88,8 +84,8 @@ class Samples(ABC):
 
     @cached_property
     def _paths(self) -> dict[str, list[str]]:
-        lists = {spec.indexes for spec in self._arrays.values() if spec.indexes}
-        return {name: [file.path for file in getattr(self._inputs, name)] for name in lists}
+        lists = {spec.indexes for spec in self.plan.arrays.values() if spec.indexes}
+        return {name: [file.path for file in getattr(self.plan.inputs, name)] for name in lists}
 
     def _position(self, index: int) -> int:
         index = operator.index(index)

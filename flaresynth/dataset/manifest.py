@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from flaresynth.depth.identity import DepthSource
 from flaresynth.errors import DamagedDataError, InputError
-from flaresynth.recipe.models import MAX_SAMPLES, Split
+from flaresynth.recipe.models import MAX_SAMPLES, SPLITS, Split
 from flaresynth.sources.folder import Folder, open_folder
 from flaresynth.sources.inventory import Inventory, Model
 from flaresynth.synthesis.interface import ArraySpec
@@ -71,6 +71,21 @@ class Layout(Model):
     samples: dict[Split, Annotated[int, Field(ge=1, le=MAX_SAMPLES)]]
     shard_size: Annotated[int, Field(ge=1, le=65536)]
     arrays: dict[Annotated[str, Field(pattern="^[a-z][a-z0-9_]{0,63}$")], ArraySpec]
+    layers: list[str]
+    """The image arrays, in the order of their checksums."""
+
+    @field_validator("samples")
+    @classmethod
+    def _in_order(cls, samples: dict[Split, int]) -> dict[Split, int]:
+        """JSON tools may reorder keys."""
+        return {split: samples[split] for split in SPLITS if split in samples}
+
+    @model_validator(mode="after")
+    def _layers_are_the_images(self) -> Self:
+        images = [name for name, spec in self.arrays.items() if spec.is_image]
+        if not images or sorted(self.layers) != sorted(images):
+            raise ValueError("its layers are not its image arrays")
+        return self
 
     def shard(self, split: Split, number: int) -> Shard:
         start = number * self.shard_size
@@ -81,10 +96,6 @@ class Layout(Model):
 
     def all_shards(self) -> Iterator[Shard]:
         return (self.shard(s, n) for s in self.samples for n in range(self.shard_count(s)))
-
-    @property
-    def layers(self) -> list[str]:
-        return [name for name, spec in self.arrays.items() if spec.is_image]
 
     def layout(self) -> "Layout":
         return Layout(**{name: getattr(self, name) for name in Layout.model_fields})

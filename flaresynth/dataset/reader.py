@@ -19,7 +19,7 @@ class StoredDataset(Samples):
         self.manifest = manifest = read_manifest(self._store)
         self.split = check_split(split, manifest.samples, f"The dataset {self._store}")
         self._readers: dict[int, ShardReader] = {}
-        super().__init__(manifest.arrays, manifest.inputs, manifest.samples[self.split], dtype)
+        super().__init__(manifest, manifest.samples[self.split], dtype)
 
     def _sample(self, index: int, names: list[str]) -> Sample:
         number, row = divmod(index, self.manifest.shard_size)

@@ -21,7 +21,10 @@ CHECKSUM = "checksum"
 
 def with_checksum(arrays: dict[str, ArraySpec]) -> dict[str, ArraySpec]:
     layers = sum(spec.is_image for spec in arrays.values())
-    return {**arrays, CHECKSUM: ArraySpec(dtype="uint8", axes={"layer": layers, "byte": 16})}
+    return {
+        **arrays,
+        CHECKSUM: ArraySpec(dtype="uint8", axes=("layer", "byte"), shape=(layers, 16)),
+    }
 
 
 def _hash(values: NDArray[Any]) -> bytes:

@@ -84,5 +84,5 @@ class DepthMap:
             # A hit in the window's corner could lose to one just outside its side.
             if len(squares) and squares.min() <= reach**2:
                 best = squares.argmin()
-                return window[rows[best], columns[best]].reshape(1)
+                return np.array([window[rows[best], columns[best]]])
             reach *= 2

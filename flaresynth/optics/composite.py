@@ -48,8 +48,8 @@ def _combine(background: Linear, layer: Linear, weights: NDArray[np.float32], ou
         low, high = weights[step], weights[step + np.uint32(1)]
         weight = low + (position - np.float32(step)) * (high - low)
         for c in range(3):
-            i = u64(3 * x + c)
-            out[i] = background[i] + weight * (layer[i] - background[i])
+            at = u64(3 * x + c)
+            out[at] = background[at] + weight * (layer[at] - background[at])
 
 
 @kernel

@@ -32,7 +32,8 @@ def affine_about(
 
 def invert(affine: Floats) -> Floats:
     (a, b, x), (c, d, y) = affine.tolist()
-    return np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
+    adjugate = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]])
+    return np.asarray(adjugate / (a * d - b * c))
 
 
 def transform(affine: Floats, points: Floats) -> Floats:

@@ -33,6 +33,7 @@ from flaresynth.pipeline.shard_tasks import ShardState, Site, check_shard, rende
 from flaresynth.pipeline.space import Demand, require_space, shortages
 from flaresynth.progress import counted, format_bytes
 from flaresynth.recipe.loading import Location, Overrides, RecipeSource, load_recipe
+from flaresynth.recipe.models import Split
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.assets import DepthNotCachedError
 from flaresynth.synthesis.interface import Needs
@@ -52,7 +53,7 @@ class BuildResult:
 
     path: str
     id: str
-    samples: dict[str, int]
+    samples: dict[Split, int]
     estimated_bytes: int
     digest: str | None
     """None after a dry run."""
@@ -103,7 +104,7 @@ def build_job(
     runner.progress.say("\n".join([*describe_inputs(plan), describe_samples(plan)]))
     size = _packed_bytes(plan, sum(plan.samples.values()))
     runner.progress.say(f"Output       {store}: about {format_bytes(size)}")
-    result = BuildResult(store.url, plan.id, {**plan.samples}, size, None, 0, 0)
+    result = BuildResult(store.url, plan.id, plan.samples, size, None, 0, 0)
     if dry_run or earlier.plan is None:
         # Before anything is written, so that a refusal leaves nothing behind.
         todo = {shard: ShardState() for shard in plan.all_shards()}

@@ -150,10 +150,10 @@ class ClusterRunner(Runner):
         tasks = watch.pending()
         run = functools.partial(_run_task, seats=self._seats, versions=library_versions())
         tied = chosen and (depth or on_gpu)
-        placement = {"workers": chosen, "allow_other_workers": not depth} if tied else {}
+        placement: Any = {"workers": chosen, "allow_other_workers": not depth} if tied else {}
         works = [task.work for task in tasks.values()]
         futures = self._client.map(run, works, key=list(tasks), **placement)
-        ended = queue.SimpleQueue[Future]()
+        ended = queue.SimpleQueue[Future[Any]]()
         for future in futures:
             future.add_done_callback(ended.put)
         looked = time.monotonic()
@@ -161,7 +161,7 @@ class ClusterRunner(Runner):
             while len(watch.results) < len(watch.tasks):
                 try:
                     future = ended.get(timeout=_POLL_SECONDS)
-                    watch.finish(future.key, self._result(future, watch))
+                    watch.finish(str(future.key), self._result(future, watch))
                 except queue.Empty:
                     if depth and not self._workers().keys() & self._seats.keys():
                         return
@@ -178,7 +178,7 @@ class ClusterRunner(Runner):
             if self._client.status == "running":
                 self._client.cancel(futures)
 
-    def _result(self, future: Future, watch: Watch) -> Any:
+    def _result(self, future: Future[Any], watch: Watch) -> Any:
         try:
             return future.result()
         except KilledWorker:

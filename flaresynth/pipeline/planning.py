@@ -54,13 +54,15 @@ def plan_job(recipe: Recipe, runner: Runner) -> Job:
     assets = CachedAssets(recipe, folders, depth, cache)
     arrays = with_checksum(_synthesizer(inventory, assets).arrays)
     public = _without_places(recipe, depth)
-    sample_bytes = sum(math.prod(spec.shape) for spec in arrays.values() if spec.is_image)
+    layers = [name for name, spec in arrays.items() if spec.is_image]
+    sample_bytes = sum(math.prod(arrays[name].shape) for name in layers)
     fitting = 2 ** max(0, math.floor(math.log2(_SHARD_BYTES / sample_bytes)))
     plan = Plan(
         id=dataset_id(public, inventory),
         samples=recipe.splits.counts(),
         shard_size=recipe.storage.shard_size or min(fitting, _MAX_DEFAULT_SHARD),
         arrays=arrays,
+        layers=layers,
         release=__version__,
         renderer_version=RENDERER_VERSION,
         generator_version=GENERATOR_VERSION if recipe.flares.generate else None,
@@ -75,7 +77,8 @@ def _without_places(recipe: Recipe, source: DepthSource | None) -> Recipe:
     """The recipe as a manifest may publish it."""
     depth = Depth()
     if source:
-        resolved = {"model": source.model or "", "revision": source.revision, "kind": source.kind}
+        model = source.model or "(depth files)"
+        resolved = {"model": model, "revision": source.revision, "kind": source.kind}
         depth = recipe.depth.model_copy(update={**resolved, "path": None})
     sections = {
         name: getattr(recipe, name).model_copy(update={"path": None})

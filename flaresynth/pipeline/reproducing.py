@@ -64,7 +64,7 @@ def reproduce(
     with open_runner(workers, "cpu", client, progress) as runner:
         inventory, folders = _match_inputs(original.inputs, recipe, cache, runner)
         fields = {name: getattr(original, name) for name in Plan.model_fields}
-        plan = Plan(**fields | {"inputs": inventory, "release": __version__})
+        plan = Plan.model_validate(fields | {"inputs": inventory, "release": __version__})
         job = Job(plan, CachedAssets(recipe, folders, original.depth, cache))
         _require_consistent(original, job)
         build_job(job, store, runner, like=original)

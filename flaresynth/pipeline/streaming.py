@@ -17,8 +17,8 @@ class StreamedDataset(Samples):
     """Reads only the photos and the cache, so a DataLoader worker never loads a model."""
 
     def __init__(self, job: Job, split: Split, length: int, dtype: ItemType) -> None:
-        super().__init__(job.plan.arrays, job.plan.inputs, length, dtype)
-        self.plan, self.split, self._job = job.plan, split, job
+        super().__init__(job.plan, length, dtype)
+        self.split, self._job = split, job
         self._synthesizer: Synthesizer | None = None
 
     def __getstate__(self) -> dict[str, Any]:

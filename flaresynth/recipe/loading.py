@@ -66,7 +66,7 @@ def load_recipe(
         layers = [_Layer(values, "recipe", Path.cwd())]
     else:
         layers = _file_layers(find_recipe(os.fspath(recipe), Path.cwd()), ())
-    flags = {
+    flags: dict[Key, Any] = {
         ("backgrounds", "path"): backgrounds,
         ("flares", "path"): flares,
         ("splits", "train"): samples,

@@ -60,8 +60,14 @@ def _key_lines(root: nodes.Node | None, origin: str) -> dict[Key, int]:
                 if not isinstance(name, nodes.ScalarNode):
                     line = name.start_mark.line + 1
                     raise InputError(f"{origin}, line {line}: a key must be a plain word.")
-                lines[(*key, name.value)] = name.start_mark.line + 1
-                pending.append(((*key, name.value), value))
+                inner, line = (*key, *name.value.split(".")), name.start_mark.line + 1
+                if inner in lines and "-" not in key and not isinstance(value, nodes.MappingNode):
+                    raise InputError(
+                        f"{origin}, line {line}: {'.'.join(inner)} is given twice. "
+                        f"Keep this one or that on line {lines[inner]}."
+                    )
+                lines[inner] = line
+                pending.append((inner, value))
         elif isinstance(node, nodes.SequenceNode):
             pending.extend(((*key, "-"), item) for item in node.value)
     return lines

@@ -68,7 +68,7 @@ class FingerprintIndex:
         }
 
     def remember(self, rows: Iterable[tuple[str, Stamp, Fingerprint]]) -> None:
-        fresh = {
+        fresh: dict[str, list[str | int]] = {
             path: [*stamp, found.sha256, found.width, found.height]
             for path, stamp, found in rows
             if stamp.version and not found.problem

@@ -22,6 +22,7 @@ LICENCES: dict[CollectionKind, str] = {
 _FLARE, _LIGHT = "compound_flare", "light_source"
 _SCATTERING, _REFLECTIVE = "scattering_flare", "reflective_flare"
 _LAYERS = {_FLARE, _LIGHT, "glare_with_shimmer", "streak", "core"}
+_INSIDE_TEST_DATA = re.compile("/test_data/(real|synthetic)(/[^/]+)?$")
 _KIND_BY_FOLDER: dict[str, CollectionKind] = {
     _SCATTERING: "flare7k",
     "flare_r": "flare_r",
@@ -58,7 +59,7 @@ def find_library(named: Folder) -> Library:
         # The root's own name tells the layout too, when the user points inside a library.
         folders = [root.parent.name, root.name, *path.split("/")[:-1]]
         names = [_plain(name) for name in folders]
-        if "test_data" in names[1:]:
+        if "test_data" in names[1:] or _INSIDE_TEST_DATA.search(root.url):
             continue
         at = next((i for i, n in enumerate(names) if i and n in {_FLARE, _LIGHT, _REFLECTIVE}), 0)
         if at:

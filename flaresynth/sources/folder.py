@@ -197,8 +197,10 @@ class RemoteFolder(Folder):
         while True:
             try:
                 return operation(fs, full_path)
-            except (FileNotFoundError, FileExistsError, PermissionError):
+            except (FileNotFoundError, FileExistsError):
                 raise
+            except PermissionError as error:
+                raise PermissionError(errno.EACCES, str(error), str(self / path)) from None
             except Exception as error:
                 refused = getattr(error, "errno", None) == errno.EINVAL
                 wait = next(waits, None)
@@ -247,7 +249,10 @@ class RemoteFolder(Folder):
         self._put(path, data, "create")
 
     def _put(self, path: str, data: bytes, mode: str) -> None:
-        self._call(path, lambda fs, full: fs.pipe_file(full, data, mode=mode))
+        try:
+            self._call(path, lambda fs, full: fs.pipe_file(full, data, mode=mode))
+        except FileNotFoundError as error:
+            raise InputError(f"Cannot write to {self}: {error}.") from None
 
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageFile
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from flaresynth.errors import InputError
 
@@ -53,7 +53,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise too_large from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UnreadableError("not an image in a known format" if data else "empty") from None
     except Exception as error:
         raise UnreadableError(f"cut off or damaged ({error})") from None

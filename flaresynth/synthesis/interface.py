@@ -27,13 +27,10 @@ class ArraySpec(Model):
     """One sample's row of a stored array."""
 
     dtype: Literal["uint8", "int32", "uint64", "float32", "bool"]
-    axes: dict[str, Annotated[int, Field(ge=1, le=MAX_SIDE)]] = Field(default_factory=dict)
+    axes: tuple[str, ...] = ()
+    shape: tuple[Annotated[int, Field(ge=1, le=MAX_SIDE)], ...] = ()
     indexes: Literal["backgrounds", "flares", "reflective"] | None = None
     """The list of the inventory that its values point into."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.axes.values())
 
     @property
     def is_image(self) -> bool:

@@ -1,5 +1,7 @@
 """From a flare's file to an asset: black-levelled, faded and centred on a square canvas."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +58,7 @@ def resized(image: Pixels, width: int, height: int) -> Pixels:
 
 
 def smoothstep(position: NDArray[np.floating]) -> Mask:
-    clipped = np.clip(position, 0, 1).astype(np.float32)
+    clipped: Mask = np.clip(position, 0, 1).astype(np.float32)
     return clipped * clipped * (3 - 2 * clipped)
 
 
@@ -68,7 +70,7 @@ def _shrunk(image: Pixels) -> Pixels:
     return resized(image, max(1, round(width * scale)), max(1, round(height * scale)))
 
 
-def _without_black(flare: Pixels, black: Pixels) -> Pixels:
+def _without_black(flare: Pixels, black: NDArray[Any]) -> Pixels:
     """Subtract each channel's black in linear light, and stretch back to its peak."""
     if not black.any():
         return flare
@@ -80,8 +82,8 @@ def _without_black(flare: Pixels, black: Pixels) -> Pixels:
     return np.asarray(cv2.LUT(flare, table[None]), np.uint8)
 
 
-def _scaled(image: Pixels, factor: NDArray[np.floating]) -> Pixels:
-    return np.rint(image * factor[..., None]).astype(np.uint8)
+def _scaled(image: NDArray[Any], factor: NDArray[Any]) -> Pixels:
+    return np.asarray(np.rint(image * factor[..., None]), np.uint8)
 
 
 def _faded(image: Pixels, fade: float) -> Pixels:

@@ -19,17 +19,17 @@ _SAMPLES_USING_ALL = 4
 
 def _array_specs(recipe: Recipe) -> dict[str, ArraySpec]:
     width, height = recipe.size
-    lights = {"light": recipe.lights.count[1]}
-    image = ArraySpec(dtype="uint8", axes={"y": height, "x": width, "channel": 3})
+    lights = recipe.lights.count[1]
+    image = ArraySpec(dtype="uint8", axes=("y", "x", "channel"), shape=(height, width, 3))
     number = ArraySpec(dtype="float32")
-    per_light = ArraySpec(dtype="float32", axes=lights)
-    light_point = ArraySpec(dtype="float32", axes={**lights, "xy": 2})
+    per_light = ArraySpec(dtype="float32", axes=("light",), shape=(lights,))
+    light_point = ArraySpec(dtype="float32", axes=("light", "xy"), shape=(lights, 2))
     return {
         **dict.fromkeys(["input", "target", "flare"], image),
         "background": ArraySpec(dtype="int32", indexes="backgrounds"),
         "flare_asset": ArraySpec(dtype="int32", indexes="flares"),
         "reflective_asset": ArraySpec(dtype="int32", indexes="reflective"),
-        "source_to_sample": ArraySpec(dtype="float32", axes={"xy": 2, "xy1": 3}),
+        "source_to_sample": ArraySpec(dtype="float32", axes=("xy", "xy1"), shape=(2, 3)),
         **dict.fromkeys(["gamma", "background_gain", "noise_sigma", "blur_sigma", "fov"], number),
         **({"steepness": number} if recipe.composite.mode == "convex" else {}),
         "noise_seed": ArraySpec(dtype="uint64"),
@@ -37,7 +37,7 @@ def _array_specs(recipe: Recipe) -> dict[str, ArraySpec]:
         **dict.fromkeys(["light_gain", DEPTHS, "light_angle"], per_light),
         **dict.fromkeys(["light_rotation", "light_scale", "light_shear"], per_light),
         **dict.fromkeys(["light_xy", "light_shift"], light_point),
-        "light_flip": ArraySpec(dtype="bool", axes=light_point.axes),
+        "light_flip": light_point.model_copy(update={"dtype": "bool"}),
     }
 
 

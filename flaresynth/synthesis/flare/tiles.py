@@ -36,7 +36,9 @@ def cut_tiles(image: Pixels) -> list[bytes]:
 def tiles_in_view(side: int, affines: Sequence[Floats], size: tuple[int, int]) -> NDArray[np.bool_]:
     """Which tiles a frame of `size` may read under any of these maps from canvas to frame."""
     across = tiles_across(side)
-    centres = np.indices((across, across))[::-1].reshape(2, -1).T * TILE + (TILE - 1) / 2
+    centres = (
+        np.indices((across, across), np.float64)[::-1].reshape(2, -1).T * TILE + (TILE - 1) / 2
+    )
     reach = TILE / 2 + 1  # bilinear sampling reads one pixel further
     half_frame = (np.array(size) - 1) / 2
     seen = np.zeros(len(centres), bool)
@@ -129,7 +131,7 @@ def _paint_sum(
         out = canvas[top + y, left:]
         for x in range(TILE):
             if ghosts[0, y, x] | ghosts[1, y, x] | ghosts[2, y, x]:
-                packed = 0
+                packed = np.int64(0)
                 for c in range(3):
                     total = min(decode[planes[c, y, x]] + decode[ghosts[c, y, x]], np.float32(1))
                     level = encode[np.uint32(np.float32(total).view(np.uint32) >> FLOAT_SHIFT)]

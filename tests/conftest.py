@@ -1,0 +1,77 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from world import World
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """No test touches the user's cache or the network."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLARESYNTH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache of the test's own."""
+    monkeypatch.setenv("FLARESYNTH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    return World.create(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture
+def own_world(world, tmp_path):
+    """A copy that the test may change."""
+    return World(shutil.copytree(world.root, tmp_path / "world"))
+
+
+@pytest.fixture(scope="session")
+def built(world, tmp_path_factory, shared_cache):
+    return world.build(tmp_path_factory.mktemp("built") / "small.zarr")
+
+
+@pytest.fixture
+def dataset(built, tmp_path):
+    """A copy of `built` that the test may change."""
+    return shutil.copytree(built.path, tmp_path / "small.zarr")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("FLARESYNTH_TEST_DATA"):
+        pytest.skip("FLARESYNTH_TEST_DATA is not set")
+    return Path(os.environ["FLARESYNTH_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a DPT with random weights, whose depth varies across a photo."""
+    import torch
+    from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
+
+    torch.manual_seed(0)
+    config = DPTConfig(
+        hidden_size=16,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        intermediate_size=32,
+        image_size=64,
+        backbone_out_indices=[0, 1, 2, 3],
+        neck_hidden_sizes=[8, 8, 8, 8],
+        fusion_hidden_size=8,
+        initializer_range=0.15,
+    )
+    network = DPTForDepthEstimation(config)
+    network.head.head[4].weight.data.abs_()  # or the last ReLU may leave nothing
+    folder = tmp_path_factory.mktemp("model") / "tiny-dpt"
+    network.save_pretrained(folder)
+    DPTImageProcessor(size={"height": 64, "width": 64}).save_pretrained(folder)
+    return folder
