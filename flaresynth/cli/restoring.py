@@ -1,3 +1,70 @@
-"""The command for restoring."""
+"""The command that removes flare from photos."""
 
-COMMANDS = ()
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from flaresynth.cli import options
+from flaresynth.errors import InputError, listing
+from flaresynth.progress import counted
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE|DIR...")
+@click.option(
+    "--checkpoint",
+    required=True,
+    metavar="PATH",
+    help="A .safetensors file, a training run's folder, or a BasicSR-style .pth file.",
+)
+@click.option("--out", required=True, metavar="DIR", help="Gets one PNG for each image.")
+@click.option("--flare-out", metavar="DIR", help="Also write the flare layers, here.")
+@click.option(
+    "--side-by-side-out", metavar="DIR", help="Also write each input beside its result, here."
+)
+@click.option(
+    "--blend-lights",
+    is_flag=True,
+    help="Put the light sources back, for networks that were trained to remove them too.",
+)
+@click.option(
+    "--working-size",
+    type=click.IntRange(1),
+    default=512,
+    show_default=True,
+    metavar="PIXELS",
+    help="The network sees a copy with at most this short side. Results keep their full size.",
+)
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda", "mps"]),
+    default="auto",
+    show_default=True,
+    help="Where the network runs.",
+)
+@options.as_json
+def restore(as_json: bool, **arguments: Any) -> None:
+    """Remove the flare from photos of any size.
+
+    \b
+    Example:
+      flaresynth restore --checkpoint runs/lite photos --out restored
+    """
+    from flaresynth.training import restoring
+
+    result = restoring.restore(**arguments)
+    options.report(
+        as_json,
+        {"count": len(result.results), **asdict(result)},
+        f"Restored {counted(len(result.results), 'image')} with {result.network} "
+        f"on {result.device}.",
+        result.out,
+    )
+    if result.unreadable:
+        problems = [f"{path}: {reason}" for path, reason in result.unreadable.items()]
+        headline = f"{counted(len(problems), 'file')} could not be read:"
+        raise InputError(listing(headline, problems, most=20))
+
+
+COMMANDS = (restore,)

@@ -74,8 +74,8 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attn(self.norm1(x))
-        fed: Tensor = self.ffn(self.norm2(x))
-        return x + fed
+        output: Tensor = x + self.ffn(self.norm2(x))
+        return output
 
 
 def _blocks(count: int, channels: int, heads: int) -> nn.Module:

@@ -1,0 +1,31 @@
+"""Flare7K's light-source blending, for networks that remove the light along with its flare."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+SATURATED = 0.97
+SATURATED_WHEN_SHRUNK = 0.95
+"""Shrinking dims small lights."""
+
+
+def light_weights(pixels: NDArray[np.uint8], saturated: float) -> NDArray[np.float32]:
+    """H×W: the input's share of the result, 1 on the light sources and fading to 0 around them."""
+    bright = (pixels.mean(2) > 255 * saturated).astype(np.uint8)
+    specks = _disc(2 * math.ceil(0.005 * max(bright.shape)) + 1)
+    lights = cv2.morphologyEx(bright, cv2.MORPH_OPEN, specks)
+    areas = cv2.connectedComponentsWithStats(lights)[2][1:, cv2.CC_STAT_AREA]
+    if not len(areas):
+        return np.zeros(bright.shape, np.float32)
+    widest = 2 * math.sqrt(areas.max() / math.pi)
+    blur = _disc(round(1.5 * widest)).astype(np.float32)
+    spread = cv2.filter2D(lights.astype(np.float32), -1, blur / blur.sum())
+    return np.asarray((3 * spread).clip(0, 1), np.float32)
+
+
+def _disc(diameter: int) -> NDArray[np.uint8]:
+    """In a square of an odd side, so that filtering with it moves nothing."""
+    squares = np.arange(-(diameter // 2), diameter // 2 + 1, dtype=np.float32) ** 2
+    return (squares[:, None] + squares <= (diameter // 2) ** 2).astype(np.uint8)

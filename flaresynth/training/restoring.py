@@ -1,0 +1,112 @@
+"""Restoring files and folders of photos with a checkpoint."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from flaresynth.errors import InputError
+from flaresynth.pipeline.runner import Device, no_such_device
+from flaresynth.progress import Progress
+from flaresynth.sources.images import UnreadableError, check_image, decode_image
+from flaresynth.training.checkpoints import load_checkpoint
+from flaresynth.training.inference import WORKING_SIZE, check_working_size, restore_pixels
+from flaresynth.training.result_files import write_result
+from flaresynth.training.result_names import name_results
+
+__all__ = ["Restored", "restore", "restore_pixels"]
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Restored:
+    out: str
+    results: dict[str, str]
+    """Each input that was restored, and its result."""
+    unreadable: dict[str, str]
+    """Each input that was not, and why."""
+    network: str
+    device: str
+
+
+def restore(
+    checkpoint: Location,
+    images: Location | Iterable[Location],
+    out: Location,
+    *,
+    flare_out: Location | None = None,
+    side_by_side_out: Location | None = None,
+    blend_lights: bool = False,
+    working_size: int = WORKING_SIZE,
+    device: Device = "auto",
+    progress: bool = True,
+) -> Restored:
+    """Write one upright sRGB PNG to `out` for each image, under the image's stem.
+
+    `images` are files or folders. The flare layers and side-by-side pictures go to folders of their
+    own, if given. An unreadable image is named and passed over; the others are still restored.
+    """
+    check_working_size(working_size)
+    place, messages = _choose_device(device), Progress(progress)
+    given = [images] if isinstance(images, str | os.PathLike) else images
+    folder = _local(out)
+    flares, pictures = (None if f is None else _local(f) for f in (flare_out, side_by_side_out))
+    folders = [f for f in (folder, flares, pictures) if f]
+    names = name_results([_local(path) for path in given], folders, messages)
+    network = load_checkpoint(checkpoint).network.to(place)
+
+    results, unreadable = {}, {}
+    with messages.bar("Restoring", len(names), "images") as bar:
+        for source, name in names.items():
+            try:
+                pixels = _read(source)
+            except UnreadableError as error:
+                unreadable[str(source)] = str(error)
+                messages.warn(f"Passing over {source}: {error}.")
+            else:
+                clean, flare = restore_pixels(
+                    network,
+                    pixels,
+                    flare=flares is not None,
+                    blend_lights=blend_lights,
+                    working_size=working_size,
+                )
+                write_result(folder / name, clean)
+                if flares and flare is not None:
+                    write_result(flares / name, flare)
+                if pictures:
+                    write_result(pictures / name, np.hstack([pixels, clean]))
+                results[str(source)] = str(folder / name)
+            bar.update()
+    return Restored(str(folder), results, unreadable, network.settings.name, place)
+
+
+def _choose_device(device: Device) -> str:
+    if device not in get_args(Device):
+        raise InputError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}.")
+    usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    chosen = next((name for name in usable if usable[name] and device in ("auto", name)), None)
+    if chosen is None:
+        raise no_such_device(device, "on this machine")
+    return chosen
+
+
+def _local(location: Location) -> Path:
+    if "://" in os.fspath(location):
+        raise InputError(f"{location}: restore reads and writes local files only, not URLs.")
+    return Path(location).expanduser().absolute()
+
+
+def _read(path: Path) -> NDArray[np.uint8]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UnreadableError(error.strerror) from None
+    check_image(data)  # a cut-off JPEG would decode, with a grey tail
+    return decode_image(data)
