@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from flaresynth.pipeline.streaming import stream
     from flaresynth.recipe.loading import load_recipe
     from flaresynth.recipe.models import Recipe
+    from flaresynth.training.config import TrainConfig, load_config
+    from flaresynth.training.evaluating import evaluate
+    from flaresynth.training.restoring import restore
+    from flaresynth.training.runs import train
 
 __version__ = "0.1.0"
 
@@ -23,26 +27,36 @@ __all__ = [
     "FlaresynthError",
     "InputError",
     "Recipe",
+    "TrainConfig",
     "build",
     "compose",
+    "evaluate",
+    "load_config",
     "load_recipe",
     "open_dataset",
     "prepare",
     "reproduce",
+    "restore",
     "stream",
+    "train",
     "verify",
 ]
 
 # Imported on first use, so that `--help` and the workers do not pay for what they never call.
 _HOMES = {
     "Recipe": "recipe.models",
+    "TrainConfig": "training.config",
     "build": "pipeline.building",
     "compose": "pipeline.composing",
+    "evaluate": "training.evaluating",
+    "load_config": "training.config",
     "load_recipe": "recipe.loading",
     "open_dataset": "dataset.reader",
     "prepare": "pipeline.preparing",
     "reproduce": "pipeline.reproducing",
+    "restore": "training.restoring",
     "stream": "pipeline.streaming",
+    "train": "training.runs",
     "verify": "dataset.verification",
 }
 

@@ -19,17 +19,18 @@ class Progress:
         """Shown even when progress is not."""
         tqdm.write(message, file=sys.stderr)
 
-    def bar(self, title: str, total: int, unit: str) -> "tqdm[NoReturn]":
+    def bar(self, title: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":
         return tqdm(
             desc=title,
             total=total,
+            initial=done,
             unit=f" {unit}",
             disable=not self.shown,
             mininterval=0.2 if sys.stderr.isatty() else 15,  # keep batch logs short
             # Tasks end in bursts, one a worker, so only the overall rate predicts the time left.
             smoothing=0,
             bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {n}/{total}{unit}, "
-            "{elapsed} gone, {remaining} left",
+            "{elapsed} gone, {remaining} left{postfix}",
         )
 
 

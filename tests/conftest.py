@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from world import World
 
+# Before torch loads. Its threads spin while they wait, which is very slow on a busy machine.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):

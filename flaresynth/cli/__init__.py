@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from flaresynth import __version__
-from flaresynth.cli import cache, datasets, evaluating, making, restoring
+from flaresynth.cli import cache, datasets, evaluating, making, restoring, training
 from flaresynth.errors import FlaresynthError, InputError
 
 
@@ -43,7 +43,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="flaresynth")
 def main() -> None:
-    """Make training data for lens flare removal.
+    """Make training data for lens flare removal, and train on it.
 
     \b
     Try it with no data of your own:
@@ -52,6 +52,6 @@ def main() -> None:
     """
 
 
-for _module in (making, datasets, restoring, evaluating, cache):
+for _module in (making, datasets, training, restoring, evaluating, cache):
     for _command in _module.COMMANDS:
         main.add_command(_command)

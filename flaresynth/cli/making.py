@@ -1,8 +1,9 @@
 """Commands that start from a recipe."""
 
 import io
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +11,9 @@ import flaresynth
 from flaresynth.cli import options
 from flaresynth.cli.options import report
 from flaresynth.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from flaresynth.recipe.layers import Schema
 
 
 def _load(arguments: dict[str, Any]) -> "flaresynth.Recipe":
@@ -22,7 +26,7 @@ def _load(arguments: dict[str, Any]) -> "flaresynth.Recipe":
 @options.recipe
 @click.option("--out", metavar="DIR|URL", help="[default: datasets/<name>-<id>.zarr]")
 @options.workers
-@options.device
+@options.depth_device
 @options.scheduler
 @click.option(
     "--dry-run", is_flag=True, help="Check the inputs and give the sizes, but do not build."
@@ -47,7 +51,7 @@ def build(as_json: bool, **arguments: Any) -> None:
 @click.command()
 @options.recipe
 @options.workers
-@options.device
+@options.depth_device
 @options.scheduler
 @options.as_json
 def prepare(as_json: bool, **arguments: Any) -> None:
@@ -71,7 +75,7 @@ def prepare(as_json: bool, **arguments: Any) -> None:
 @click.option("--count", type=click.IntRange(1, 100), default=4, show_default=True, help="Rows.")
 @click.option("--split", default="train", show_default=True)
 @options.workers
-@options.device
+@options.depth_device
 @options.as_json
 def preview(out: str, count: int, split: str, as_json: bool, **arguments: Any) -> None:
     """Draw a recipe's first samples as a contact sheet.
@@ -106,17 +110,23 @@ def recipes(name: str | None, as_json: bool) -> None:
     Example:
       flaresynth recipes flare7k-star > mine.yaml
     """
-    from flaresynth.recipe.loading import shipped_recipes
+    from flaresynth.recipe.loading import RECIPES
 
-    texts = {key: path.read_text("utf-8") for key, path in shipped_recipes().items()}
+    show_shipped(RECIPES, flaresynth.load_recipe, name, as_json)
+
+
+def show_shipped(
+    schema: "Schema[Any]", load: Callable[[str], Any], name: str | None, as_json: bool
+) -> None:
+    texts = {key: path.read_text("utf-8") for key, path in schema.shipped().items()}
     if name is None:
         summaries = {key: text.splitlines()[0].lstrip("# ") for key, text in texts.items()}
         report(as_json, summaries, *(f"{key:16}{line}" for key, line in summaries.items()))
     elif name in texts:
-        report(as_json, flaresynth.load_recipe(name).model_dump(mode="json"), texts[name].rstrip())
+        report(as_json, load(name).model_dump(mode="json"), texts[name].rstrip())
     else:
-        known = ", ".join(texts)
-        raise InputError(f"'{name}' is not a shipped recipe ({known}).{did_you_mean(name, texts)}")
+        known = f"a shipped {schema.noun} ({', '.join(texts)})"
+        raise InputError(f"'{name}' is not {known}.{did_you_mean(name, texts)}")
 
 
 @click.command()

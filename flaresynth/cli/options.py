@@ -25,28 +25,28 @@ input_folders = _together(
     click.option("--backgrounds", metavar="DIR|URL", help="The folder of photos."),
     click.option("--flares", metavar="DIR|URL", help="The flare library, or any folder in it."),
 )
+
+
+def overrides(what: str) -> Callable[[_Command], _Command]:
+    text = f"Change {what}. May be repeated."
+    return click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help=text)
+
+
+def device(text: str) -> Callable[[_Command], _Command]:
+    choice = click.Choice(["auto", "cpu", "cuda", "mps"])
+    return click.option("--device", type=choice, default="auto", show_default=True, help=text)
+
+
 recipe = _together(
     click.option(
         "--recipe", required=True, metavar="NAME|FILE", help="A shipped recipe, or a YAML file."
     ),
     input_folders,
     click.option("--samples", type=click.IntRange(1), help="The size of the train split."),
-    click.option(
-        "--set",
-        "overrides",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Change a recipe key, such as lights.fov=60. May be repeated.",
-    ),
+    overrides("a recipe key, such as lights.fov=60"),
 )
 workers = click.option("--workers", type=click.IntRange(1), help="Cores to use.  [default: all]")
-device = click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda", "mps"]),
-    default="auto",
-    show_default=True,
-    help="Where the depth model runs.",
-)
+depth_device = device("Where the depth model runs.")
 scheduler = click.option(
     "--scheduler", "client", metavar="ADDRESS", help="Run on this Dask cluster, not locally."
 )

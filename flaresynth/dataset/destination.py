@@ -10,7 +10,7 @@ from flaresynth.errors import DamagedDataError, InputError, listing
 from flaresynth.recipe.models import Recipe
 from flaresynth.sources.folder import Folder
 
-_DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _NOT_IDENTITY = {"name", "splits", "storage"}
 
 
@@ -25,7 +25,7 @@ def find_earlier(store: Folder) -> Earlier:
     """Refuses a place that holds anything but a dataset of ours."""
     if store.is_file():
         raise InputError(f"{store} is a file. Choose a folder for --out.")
-    names = set(store.names()) - _DESKTOP_FILES
+    names = set(store.names()) - DESKTOP_FILES
     plan = manifest = None
     with suppress(FileNotFoundError, NotADirectoryError, DamagedDataError):
         manifest = read_document(store, MANIFEST, Manifest)
@@ -61,22 +61,24 @@ def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
                 )
 
 
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_settings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif prefix.partition(".")[0] not in _NOT_IDENTITY and prefix + key not in _NOT_IDENTITY:
-            yield prefix + key, list(value) if isinstance(value, tuple) else value
+            flat |= flat_settings(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = list(value) if isinstance(value, tuple) else value
+    return flat
 
 
 def _differences(old: Plan, new: Plan) -> Iterator[str]:
     def settings(plan: Plan) -> dict[str, Any]:
+        recipe = flat_settings(Recipe().model_dump()) | flat_settings(plan.recipe)
         return {
             "splits": list(plan.samples),
             "renderer version": plan.renderer_version,
             "flare generator version": plan.generator_version,
-            **dict(_flat(Recipe().model_dump())),
-            **dict(_flat(plan.recipe)),
+            **{k: v for k, v in recipe.items() if k.partition(".")[0] not in _NOT_IDENTITY},
         }
 
     before, after = settings(old), settings(new)

@@ -61,9 +61,13 @@ class Samples(ABC):
 
     def __getitem__(self, index: int) -> Item:
         """`input`, `target` and `flare` (RGB, channels first), `gamma` and `index`."""
-        index = self._position(index)
-        sample = self._sample(index, [*self.plan.layers, "gamma"])
-        return to_item(sample, self.plan.layers, index, self._dtype)
+        return to_item(self.arrays(index), self.plan.layers, self._position(index), self._dtype)
+
+    def arrays(self, index: int) -> Sample:
+        """The layers as H×W×3 uint8 NumPy arrays, and `gamma`."""
+        names = [*self.plan.layers, "gamma"]
+        sample = self._sample(self._position(index), names)
+        return {name: sample[name] for name in names}
 
     def __iter__(self) -> Iterator[Item]:
         return (self[index] for index in range(len(self)))

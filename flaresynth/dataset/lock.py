@@ -39,8 +39,8 @@ def _is_running(holder: dict[str, Any]) -> bool:
 
 
 class BuildLock:
-    def __init__(self, store: Folder, progress: Progress) -> None:
-        self._store, self._progress = store, progress
+    def __init__(self, store: Folder, progress: Progress, job: str = "build") -> None:
+        self._store, self._progress, self._job = store, progress, job
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         self._number = 0
@@ -107,7 +107,7 @@ class BuildLock:
                     raise self._busy(f" (process {holder['pid']})")
                 return
         self._progress.say(
-            f"A build on another machine held {self._store}. "
+            f"A {self._job} on another machine held {self._store}. "
             f"Waiting up to {LEASE_SECONDS:.0f} s to see whether it still runs."
         )
         deadline = time.monotonic() + LEASE_SECONDS
@@ -120,6 +120,6 @@ class BuildLock:
 
     def _busy(self, where: str = "") -> InputError:
         return InputError(
-            f"Another build{where} is writing to {self._store}. "
+            f"Another {self._job}{where} is writing to {self._store}. "
             "Wait for it to end, or choose another --out."
         )

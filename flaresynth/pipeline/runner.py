@@ -45,6 +45,11 @@ def usable_gpus(found: dict[str, str], device: Device) -> dict[str, str]:
     return {gpu: name for gpu, name in found.items() if device in ("auto", name.partition(":")[0])}
 
 
+def check_device(device: Device) -> None:
+    if device not in get_args(Device):
+        raise InputError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}.")
+
+
 def no_such_device(device: Device, where: str) -> InputError:
     return InputError(f"--device {device}: torch finds no such device {where}. Use auto or cpu.")
 
@@ -90,10 +95,7 @@ class Runner(ABC):
     is_remote = False
 
     def __init__(self, device: Device, progress: Progress) -> None:
-        if device not in get_args(Device):
-            raise InputError(
-                f"device must be one of {', '.join(get_args(Device))}, not {device!r}."
-            )
+        check_device(device)
         self.device, self.progress = device, progress
 
     def run(

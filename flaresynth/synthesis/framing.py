@@ -49,6 +49,12 @@ class Framing:
         )
         return np.asarray(crop), rows - y, columns - x
 
+    def cropped(self, photo: Pixels) -> Pixels:
+        image, rows, columns = self.view(photo)
+        if self.scaled == self.size and not any(self.flips):
+            return image
+        return image.take(rows, axis=0).take(columns, axis=1)
+
     def in_photo(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Where sample pixels lie, as fractions of the photo. Outside the frame, its edge."""
         return self._fractions(x, 0), self._fractions(y, 1)

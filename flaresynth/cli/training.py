@@ -1,0 +1,73 @@
+"""Commands for training."""
+
+from typing import Any
+
+import click
+
+import flaresynth
+from flaresynth.cli import options
+from flaresynth.cli.making import show_shipped
+from flaresynth.cli.options import report
+
+
+@click.command()
+@click.option("--config", required=True, metavar="NAME|FILE", help="See `flaresynth configs`.")
+@click.option(
+    "--data",
+    required=True,
+    metavar="DATASET|RECIPE|PAIRS",
+    help="A dataset, a recipe to stream, or a folder with the subfolders input and gt.",
+)
+@click.option("--out", required=True, metavar="DIR", help="The run's folder.")
+@click.option("--val", metavar="PAIRS", help="Validate on these.  [default: the data's val split]")
+@click.option("--steps", type=click.IntRange(1), help="Steps in all.  [default: the config's]")
+@options.input_folders
+@options.overrides("a config key, such as batch_size=8, or the recipe's: data.lights.fov=60")
+@click.option("--workers", type=click.IntRange(0), help="Processes that load the data.")
+@options.device("Where to train.")
+@click.option(
+    "--dry-run", is_flag=True, help="Download and prepare all it needs, but do not train."
+)
+@options.as_json
+def train(config: str, steps: int | None, as_json: bool, **arguments: Any) -> None:
+    """Train a network, or resume a stopped run.
+
+    \b
+    Example:
+      flaresynth train --config lite --data demo --out runs/lite
+    """
+    from flaresynth.training.config import load_config
+
+    load_config(config, steps=steps, overrides=arguments["overrides"])  # before torch loads
+    result = flaresynth.train(config, steps=steps, **arguments)
+    if result.is_main_process:
+        from flaresynth.training.metrics import json_score
+
+        scores = {name: json_score(value) for name, value in result.validation.items()}
+        summary = {
+            "checkpoint": result.checkpoint,
+            "data_id": result.data_id,
+            "steps": result.steps,
+        }
+        line = (
+            result.checkpoint if result.steps else "Dry run: all is ready, and nothing was trained."
+        )
+        report(as_json, {**summary, "validation": scores}, line)
+
+
+@click.command()
+@click.argument("name", required=False)
+@options.as_json
+def configs(name: str | None, as_json: bool) -> None:
+    """List the shipped training configs, or print one to edit.
+
+    \b
+    Example:
+      flaresynth configs lite > mine.yaml
+    """
+    from flaresynth.training.config import CONFIGS, load_config
+
+    show_shipped(CONFIGS, load_config, name, as_json)
+
+
+COMMANDS = (train, configs)

@@ -1,0 +1,106 @@
+"""What a run trains and validates on: a stored dataset, a streamed recipe, or folders of pairs."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from flaresynth.dataset.items import Samples
+from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST
+from flaresynth.dataset.reader import open_dataset
+from flaresynth.errors import InputError, did_you_mean
+from flaresynth.pipeline.runner import Device
+from flaresynth.pipeline.streaming import stream
+from flaresynth.progress import Progress, counted
+from flaresynth.recipe.loading import RECIPES, Location, RecipeSource
+from flaresynth.recipe.models import Recipe
+from flaresynth.sources.folder import open_folder
+from flaresynth.sources.hashing import hash_of
+from flaresynth.sources.inventory import COLLECTION_TITLES
+from flaresynth.sources.pairs import Pair, check_images, find_pairs, holds_pairs
+from flaresynth.synthesis.interface import Sample
+
+
+class Examples(Protocol):
+    def __len__(self) -> int: ...
+
+    def arrays(self, index: int) -> Sample:
+        """`input` and `target` as H×W×3 uint8, and `flare`, `mask` and `gamma` where known."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    pairs: list[Pair]
+
+    @classmethod
+    def checked(cls, location: Location, progress: Progress) -> "Pairs":
+        pairs = find_pairs(location)
+        check_images([pair.files() for pair in pairs], progress)
+        return cls(pairs)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def arrays(self, index: int) -> Sample:
+        return {name: file.read() for name, file in vars(self.pairs[index]).items() if file}
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: Examples
+    val: Examples | None
+    description: str
+    id: str
+    licences: dict[str, str | None]
+    fresh: bool = False
+    """Whether each sample is used once, in order."""
+    layers_add_up: bool = False
+
+
+def names_recipe(data: RecipeSource) -> bool:
+    if isinstance(data, Recipe) or os.fspath(data) in RECIPES.shipped():
+        return True
+    return Path(data).suffix.lower() in (".yaml", ".yml") or Path(data).expanduser().is_file()
+
+
+def open_recipe(recipe: Recipe, samples: int, device: Device, progress: Progress) -> TrainingData:
+    def split(name: str, length: int | None) -> Samples:
+        return stream(recipe, name, length, device=device, progress=progress.shown)
+
+    val = split("val", None) if recipe.splits.val else None
+    return _synthetic(split("train", samples), val, f"the recipe {recipe.name}, streamed", True)
+
+
+def open_stored(location: Location, progress: Progress) -> TrainingData:
+    """A dataset, or folders of pairs."""
+    folder = open_folder(location)
+    names = folder.names()
+    if holds_pairs(location):
+        pairs = Pairs.checked(location, progress)
+        described = f"{counted(len(pairs), 'pair')} in {folder}"
+        return TrainingData(pairs, None, described, _content_id(pairs.pairs), {"pairs": None})
+    if MANIFEST in names or BUILD_FOLDER in names:
+        train = open_dataset(location)
+        val = open_dataset(location, "val") if "val" in train.plan.samples else None
+        return _synthetic(train, val, f"{counted(len(train), 'sample')} in {folder}", False)
+    near = did_you_mean(folder.name, [*RECIPES.shipped(), *folder.parent.names()])
+    raise InputError(
+        f"--data {location} is not a dataset, a recipe, or a folder with the subfolders input and "
+        f"gt.{' Photos alone go to --backgrounds, with a recipe as --data.' if names else near}"
+    )
+
+
+def _synthetic(train: Samples, val: Samples | None, description: str, fresh: bool) -> TrainingData:
+    plan = train.plan
+    licences = {"backgrounds": plan.inputs.backgrounds_licence} | {
+        f"{COLLECTION_TITLES[each.kind]} flares": each.licence for each in plan.inputs.collections
+    }
+    clipped = plan.recipe["composite"]["mode"] == "clipped"
+    return TrainingData(train, val, description, plan.id, licences, fresh, clipped)
+
+
+def _content_id(pairs: Iterable[Pair]) -> str:
+    files = (file for pair in pairs for file in pair.files())
+    return hash_of([hashlib.sha256(f.folder.read(f.path)).hexdigest() for f in files])[:16]

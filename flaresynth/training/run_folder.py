@@ -1,0 +1,95 @@
+"""A training run's folder: what the run is, the state it resumes from, and its checkpoints."""
+
+import json
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from flaresynth.dataset.destination import DESKTOP_FILES, flat_settings
+from flaresynth.dataset.manifest import BUILD_FOLDER, STAGING
+from flaresynth.errors import DamagedDataError, InputError, listing
+from flaresynth.recipe.loading import Location
+from flaresynth.sources.folder import LocalFolder, open_folder
+from flaresynth.training.checkpoints import FINAL_WEIGHTS
+from flaresynth.training.config import TrainConfig
+
+FORMAT_VERSION = 1
+LATEST_WEIGHTS = "latest.safetensors"
+_RUN, _STATE = "run.json", "state.pt"
+# The data's id stands for `data`, and `init` is spent once the run has a state.
+_FREE_TO_CHANGE = {"name", "steps", "machine", "data", "init"}
+
+
+class RunFolder:
+    def __init__(self, location: Location) -> None:
+        """Refuses a place that holds anything but a run of ours."""
+        self.folder = open_folder(location, STAGING)
+        if not isinstance(self.folder, LocalFolder) or self.folder.is_file():
+            raise InputError(f"--out {location} must be a local folder.")
+        self.path = Path(self.folder.url)
+        others = sorted(set(self.folder.names()) - DESKTOP_FILES - {BUILD_FOLDER})
+        if others and self._description() is None:
+            raise InputError(
+                f"{self.path} holds something else ({', '.join(others[:3])}), so nothing was "
+                "written. Choose a new or empty folder for --out."
+            )
+
+    def _description(self) -> dict[str, Any] | None:
+        try:
+            found: dict[str, Any] = json.loads(self.folder.read(_RUN))
+            version = found["flaresynth_run"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+        if version > FORMAT_VERSION:
+            raise InputError(f"{self.path} is a run of a newer format. Upgrade flaresynth.")
+        return found
+
+    def require_continuation(self, config: TrainConfig, data_id: str | None = None) -> None:
+        """A run that has saved no state yet has nothing to lose, and may start again as another."""
+        earlier = self._description()
+        if earlier and (self.path / _STATE).exists():
+            before = TrainConfig.model_validate(earlier["config"])
+            changes = list(_differences(before, config))
+            if data_id not in (None, earlier["data_id"]):
+                changes.append(f"the data's id: {earlier['data_id']} there, {data_id} now")
+            if changes:
+                headline = f"{self.path} holds another run. What differs:"
+                raise InputError(listing(headline, changes, "Choose another --out."))
+        elif (self.path / FINAL_WEIGHTS).exists():
+            raise InputError(
+                f"{self.path} holds a checkpoint but no {_STATE} to resume from. Choose another "
+                "--out; --set init=CHECKPOINT starts from those weights."
+            )
+
+    def describe(self, config: TrainConfig, data_id: str) -> None:
+        self.folder.remove(STAGING)
+        run = {"flaresynth_run": FORMAT_VERSION, "data_id": data_id, "config": config.model_dump()}
+        self.folder.write(_RUN, json.dumps(run, indent=2).encode(), sync=True)
+
+    def load_state(self) -> dict[str, Any] | None:
+        try:
+            return dict(torch.load(self.path / _STATE, map_location="cpu", weights_only=True))
+        except FileNotFoundError:
+            return None
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            raise DamagedDataError(
+                f"{self.path / _STATE} is damaged. To go on from the last weights, choose another "
+                f"--out and pass --set init={self.path / LATEST_WEIGHTS}."
+            ) from None
+
+    def save_state(self, state: dict[str, Any]) -> None:
+        with self.folder.writer(_STATE, sync=True) as file:
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+                raise error.__context__ or error from None
+
+
+def _differences(old: TrainConfig, new: TrainConfig) -> Iterator[str]:
+    before, after = (flat_settings(c.model_dump(exclude=_FREE_TO_CHANGE)) for c in (old, new))
+    for key, value in after.items():
+        if before[key] != value and key != "loss.vgg":  # the same weights may move to a file
+            yield f"{key}: {before[key]} there, {value} now"

@@ -1,0 +1,198 @@
+"""Starting or resuming a training run."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+
+from flaresynth.dataset.lock import BuildLock
+from flaresynth.errors import InputError
+from flaresynth.pipeline.machines import usable_cores
+from flaresynth.pipeline.runner import Device
+from flaresynth.progress import Progress, counted
+from flaresynth.recipe.loading import Location, Overrides, RecipeSource, load_recipe
+from flaresynth.recipe.models import Recipe
+from flaresynth.training.batches import Batches, load_batches
+from flaresynth.training.checkpoints import FINAL_WEIGHTS, Provenance, load_checkpoint
+from flaresynth.training.config import ConfigSource, TrainConfig, load_config
+from flaresynth.training.data import Pairs, TrainingData, names_recipe, open_recipe, open_stored
+from flaresynth.training.devices import choose_device
+from flaresynth.training.loop import lead
+from flaresynth.training.losses import FlareLoss
+from flaresynth.training.networks import Restorer, build_network
+from flaresynth.training.run_folder import RunFolder
+from flaresynth.training.trainer import Trainer
+
+# The other processes wait while the first estimates depth for a whole folder of photos.
+_PATIENCE = timedelta(hours=48)
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """Also stands for its checkpoint, as in `restore(train(...), ...)`."""
+
+    checkpoint: str
+    data_id: str
+    steps: int
+    """Taken so far; 0 after a dry run."""
+    validation: dict[str, float]
+    """Of the final weights. Empty with nothing to validate on, and in all but the main process."""
+    is_main_process: bool
+
+    def __fspath__(self) -> str:
+        return self.checkpoint
+
+
+def train(
+    config: ConfigSource,
+    data: RecipeSource,
+    out: Location,
+    *,
+    val: Location | None = None,
+    steps: int | None = None,
+    overrides: Overrides = (),
+    backgrounds: Location | None = None,
+    flares: Location | None = None,
+    workers: int | None = None,
+    device: Device = "auto",
+    dry_run: bool = False,
+    progress: bool = True,
+) -> TrainResult:
+    """Train on a dataset, a recipe or a folder of pairs. The same call resumes a stopped run.
+
+    `val` is a folder of pairs, and replaces the data's own val split. `workers` is the number of
+    loading processes for each training process. A dry run downloads and prepares all it needs.
+    """
+    settings = load_config(config, steps=steps, overrides=overrides)
+    source = _data_source(data, settings, overrides, backgrounds, flares)
+    run = RunFolder(out)
+    run.require_continuation(settings)  # before the data is prepared, which can take hours
+    accelerator = _accelerator(settings, device)
+    messages = Progress(progress and accelerator.is_main_process)
+    with accelerator.local_main_process_first():
+        network, inherited = _first_network(settings)
+        loss = FlareLoss(settings.loss)
+        pairs = None if val is None else Pairs.checked(val, messages)
+        if isinstance(source, Recipe):
+            found = open_recipe(source, settings.steps * settings.batch_size, device, messages)
+        else:
+            found = open_stored(source, messages)
+    loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
+    run.require_continuation(settings, found.id)
+    messages.say(_describe(settings, network, found, len(validation or ())))
+    checkpoint, main = str(run.path / FINAL_WEIGHTS), accelerator.is_main_process
+    if dry_run:
+        return TrainResult(checkpoint, found.id, 0, {}, main)
+
+    with ExitStack() as stack:
+        if main:
+            stack.enter_context(BuildLock(run.folder, messages, "run"))
+        trainer = Trainer(settings, network, loss, accelerator)
+        _resume(trainer, run, settings, accelerator)
+        messages.say(
+            f"Training     on {accelerator.num_processes} x {accelerator.device.type} in "
+            f"{str(trainer.precision).removeprefix('torch.')}{', compiled' * trainer.compiled}"
+            + (f", from step {trainer.steps_taken:,}" if trainer.steps_taken else "")
+        )
+        batches = load_batches(
+            Batches(found, settings, accelerator.process_index, accelerator.num_processes),
+            range(trainer.steps_taken, settings.steps),
+            _default_workers(accelerator) if workers is None else workers,
+            accelerator.device,
+        )
+        scores = {}
+        if main:
+            run.describe(settings, found.id)
+            provenance = Provenance(data_id=found.id, licences=inherited | found.licences)
+            scores = lead(trainer, batches, validation, settings, run, provenance, messages)
+        else:
+            for batch in batches:
+                trainer.step(batch)
+    accelerator.wait_for_everyone()
+    accelerator.free_memory()
+    return TrainResult(checkpoint, found.id, trainer.steps_taken, scores, main)
+
+
+def _data_source(
+    data: RecipeSource,
+    config: TrainConfig,
+    overrides: Overrides,
+    backgrounds: Location | None,
+    flares: Location | None,
+) -> RecipeSource:
+    if names_recipe(data):
+        return load_recipe(data, backgrounds=backgrounds, flares=flares, overrides=config.data)
+    if backgrounds or flares or any(name.startswith("data") for name in overrides):
+        raise InputError(
+            f"--backgrounds, --flares and --set data.KEY are for a recipe, and {data} is not one."
+        )
+    return data
+
+
+def _accelerator(config: TrainConfig, device: Device) -> Accelerator:
+    accelerator = Accelerator(
+        cpu=choose_device(device) == "cpu",
+        mixed_precision="no",  # the config decides, not the launcher
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
+    )
+    if config.batch_size % accelerator.num_processes:
+        raise InputError(
+            f"batch_size is {config.batch_size} in all, which {accelerator.num_processes} "
+            "processes cannot share equally. Set it to a multiple of their number."
+        )
+    if accelerator.device.type == "cuda":
+        torch.backends.cudnn.benchmark = True  # every batch has one shape
+    return accelerator
+
+
+def _first_network(config: TrainConfig) -> tuple[Restorer, dict[str, str | None]]:
+    """With the licences that its weights bring along."""
+    torch.manual_seed(config.seed)
+    network = build_network(config.network)
+    if config.init is None:
+        return network, {}
+    start, origin = load_checkpoint(config.init)
+    ours, theirs = ({k: v.shape for k, v in n.state_dict().items()} for n in (network, start))
+    if ours != theirs:
+        raise InputError(
+            f"init: {config.init} holds the network {start.settings}, but the config has "
+            f"{config.network}. Set the network's keys to match."
+        )
+    network.load_state_dict(start.state_dict())
+    licences = origin.licences if origin else {"weights": None}
+    return network, {f"init: {source}": licence for source, licence in licences.items()}
+
+
+def _resume(
+    trainer: Trainer, run: RunFolder, config: TrainConfig, accelerator: Accelerator
+) -> None:
+    if state := run.load_state():
+        trainer.load_state_dict(state)
+    taken = torch.tensor([trainer.steps_taken], device=accelerator.device)
+    if (accelerator.gather(taken) != taken).any():
+        raise InputError(f"Not every machine sees the same {run.path}. Put it on a shared disk.")
+    if trainer.steps_taken > config.steps:
+        raise InputError(
+            f"{run.path} has taken {trainer.steps_taken:,} steps already. Ask for at least that "
+            f"many, not {config.steps:,}, or choose another --out."
+        )
+
+
+def _default_workers(accelerator: Accelerator) -> int:
+    """On a CPU the network needs most cores itself."""
+    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(cores // 4, 4) if accelerator.device.type == "cpu" else min(cores - 1, 12)
+
+
+def _describe(config: TrainConfig, network: Restorer, data: TrainingData, val: int) -> str:
+    parameters = sum(weights.numel() for weights in network.parameters())
+    afm = "" if config.network.afm == "off" else f" with AFM ({config.network.afm})"
+    return (
+        f"Network      {config.network.name}{afm}, {parameters:,} parameters\n"
+        f"Data         {data.description} (id {data.id})\n"
+        f"Steps        {config.steps:,} of {config.batch_size} x {config.size} px\n"
+        f"Validation   {counted(val, 'pair') if val else 'none; pass --val for some'}"
+    )

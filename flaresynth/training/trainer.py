@@ -1,0 +1,118 @@
+"""One optimiser step for any network, on any of Accelerate's devices, and the state behind it."""
+
+import copy
+import math
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from flaresynth.errors import FlaresynthError
+from flaresynth.synthesis.randomness import Draws
+from flaresynth.training.batches import Batch
+from flaresynth.training.config import TrainConfig
+from flaresynth.training.losses import FlareLoss
+from flaresynth.training.networks import Restorer
+
+_MOST_SKIPS = 50
+_STEPS_WORTH_COMPILING = 2000
+
+
+def _precision(config: TrainConfig, device: torch.device) -> torch.dtype:
+    name: str = config.machine.precision
+    if name == "auto" and device.type == "cuda":
+        name = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(name, torch.float32)
+
+
+def _compiles(config: TrainConfig, device: torch.device) -> bool:
+    if config.machine.compile != "auto":
+        return config.machine.compile
+    # Triton needs a GPU of the Volta generation or later.
+    able = (
+        device.type == "cuda" and find_spec("triton") and torch.cuda.get_device_capability()[0] >= 7
+    )
+    return bool(able) and config.steps >= _STEPS_WORTH_COMPILING
+
+
+class Trainer:
+    def __init__(
+        self, config: TrainConfig, network: Restorer, loss: FlareLoss, accelerator: Accelerator
+    ) -> None:
+        self._config, self._accelerator, device = config, accelerator, accelerator.device
+        self.steps_taken = self._skips = 0
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average: Restorer = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self.precision, self.compiled = _precision(config, device), _compiles(config, device)
+        self._weights = list(self.network.parameters())
+        self._optimizer = torch.optim.Adam(self._weights, betas=config.optimizer.betas, fused=True)
+        self._scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self._forward: Any = accelerator.prepare_model(self.network)
+        self._loss: Any = loss.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.compiled:
+            self._forward, self._loss = torch.compile(self._forward), torch.compile(self._loss)
+
+    def step(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The network's output, and the values worth plotting."""
+        config, accelerator = self._config, self._accelerator
+        # Stochastic depth then depends on the step alone, and no generator needs saving.
+        torch.manual_seed(Draws(config.seed, self.steps_taken, accelerator.process_index).bits())
+        rate = config.optimizer.rate_at(self.steps_taken, config.steps)
+        self._optimizer.param_groups[0]["lr"] = rate
+        mixed = self.precision != torch.float32
+        with torch.autocast(accelerator.device.type, self.precision if mixed else None, mixed):
+            output = self._forward(batch["input"])
+            terms = self._loss(output, batch)
+        accelerator.backward(self._scaler.scale(terms["total"]))
+        self._scaler.unscale_(self._optimizer)
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, config.optimizer.clip or math.inf)
+        self._update(finite=bool(norm.isfinite()))
+
+        values = {f"loss/{name}": value.detach() for name, value in terms.items()}
+        values |= {"optimizer/gradient_norm": norm, "optimizer/rate": norm.new_tensor(rate)}
+        if focus := self.network.focus:
+            values["afm/threshold"] = focus.last_threshold.to(norm.device)
+            values["afm/masked_fraction"] = focus.last_masked_fraction.to(norm.device)
+        return output.detach(), values
+
+    def _update(self, finite: bool) -> None:
+        """Every process sees the same gradient, so all skip a bad one together."""
+        self.steps_taken += 1
+        self._skips = 0 if finite else self._skips + 1
+        if self._skips >= _MOST_SKIPS:
+            raise FlaresynthError(
+                f"Training diverged: {_MOST_SKIPS} gradients in a row, up to step "
+                f"{self.steps_taken:,}, were not finite. The last checkpoint is kept. Resume with "
+                "--set machine.precision=float32, or start again with a lower optimizer.rate."
+            )
+        if finite:
+            self._scaler.step(self._optimizer)
+            # A slow average would otherwise remember the first, random weights for long.
+            decay = min(self._config.ema, self.steps_taken / (self.steps_taken + 9))
+            get_ema_multi_avg_fn(decay)(list(self.average.parameters()), self._weights, None)
+        # A bad batch spoils batch norm's statistics too; the average holds the last good ones.
+        source, copy_of = (self.network, self.average) if finite else (self.average, self.network)
+        for copied, buffer in zip(copy_of.buffers(), source.buffers(), strict=True):
+            copied.copy_(buffer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self.steps_taken} | {n: p.state_dict() for n, p in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps_taken = state["step"]
+        for name, part in self._parts().items():
+            if state[name]:  # a run that did not use float16 has no scaler's state
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            "network": self.network,
+            "average": self.average,
+            "optimizer": self._optimizer,
+            "scaler": self._scaler,
+        }

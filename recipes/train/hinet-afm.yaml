@@ -1,0 +1,5 @@
+# HINet with the Adaptive Focus Module.
+extends: hinet
+
+network:
+  afm: learned

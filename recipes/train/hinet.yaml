@@ -1,0 +1,5 @@
+# HINet with the settings of Flare7K++.
+extends: uformer
+
+network:
+  name: hinet

@@ -1,0 +1,5 @@
+# MPRNet with the Adaptive Focus Module.
+extends: mprnet
+
+network:
+  afm: learned

@@ -1,0 +1,5 @@
+# MPRNet with the settings of Flare7K++.
+extends: uformer
+
+network:
+  name: mprnet

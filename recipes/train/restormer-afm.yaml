@@ -1,0 +1,5 @@
+# Restormer with the Adaptive Focus Module.
+extends: restormer
+
+network:
+  afm: learned

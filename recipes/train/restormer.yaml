@@ -1,0 +1,5 @@
+# Restormer with the settings of Flare7K++.
+extends: uformer
+
+network:
+  name: restormer

@@ -1,0 +1,5 @@
+# Uformer with the Adaptive Focus Module.
+extends: uformer
+
+network:
+  afm: learned

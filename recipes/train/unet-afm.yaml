@@ -1,0 +1,5 @@
+# U-Net with the Adaptive Focus Module.
+extends: unet
+
+network:
+  afm: learned

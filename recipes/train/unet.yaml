@@ -1,0 +1,5 @@
+# U-Net with the settings of Flare7K++.
+extends: uformer
+
+network:
+  name: unet
