@@ -11,6 +11,7 @@ import numpy as np
 from measuring import FLARESYNTH, measure
 from PIL import Image
 
+GENERATED = 600
 PEER_AT_ITS_BEST = {"MALLOC_TOP_PAD_": 2**28, "MALLOC_TRIM_THRESHOLD_": 2**32}
 READ = """
 import random, sys, time, flaresynth
@@ -22,6 +23,18 @@ for index in indices:
     data[index]
 print((time.perf_counter() - began) / len(indices))
 """
+
+
+def write_flares(work, count):
+    """Past 600, copies with a trailing byte more: each is still hashed, decoded and cached."""
+    generated = work.parent / "generated"
+    if not generated.exists():
+        measure([*FLARESYNTH, "flares", "--count", GENERATED, "--out", generated], os.cpu_count())
+    for path in generated.rglob("*.png"):
+        folder = work / "flares" / path.parent.relative_to(generated)
+        folder.mkdir(parents=True, exist_ok=True)
+        for copy in range(count // GENERATED):
+            (folder / f"{copy}{path.name}").write_bytes(path.read_bytes() + bytes(copy))
 
 
 def write_inputs(work, backgrounds, flares):
@@ -38,7 +51,7 @@ def write_inputs(work, backgrounds, flares):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, range(4 * flares)))
-    measure([*FLARESYNTH, "flares", "--count", flares, "--out", work / "flares"], os.cpu_count())
+    write_flares(work, flares)
     (work / "recipe.yaml").write_text(
         f"extends: flare7k-star\nsplits: {{train: {4 * flares}}}\nbackgrounds: {{path: photos}}\n"
         "flares: {path: flares}\ndepth: {path: depth, kind: disparity}\n"
@@ -49,8 +62,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, required=True, help="a checkout of Flare7K")
     parser.add_argument("--backgrounds", type=Path, required=True, help="a folder of photos")
-    parser.add_argument("--work", type=Path, required=True, help="room for 11 MB a flare")
-    parser.add_argument("--flares", type=int, default=600)
+    parser.add_argument("--work", type=Path, required=True, help="room for 12 MB a flare")
+    parser.add_argument("--flares", type=int, default=GENERATED, choices=range(600, 12001, 600))
     parser.add_argument("--cores", type=int, default=1)
     options = parser.parse_args()
     work, cores = options.work.absolute() / f"flares-{options.flares}", options.cores
