@@ -12,7 +12,11 @@ from measuring import FLARESYNTH, measure
 from PIL import Image
 
 GENERATED = 600
-PEER_AT_ITS_BEST = {"MALLOC_TOP_PAD_": 2**28, "MALLOC_TRIM_THRESHOLD_": 2**32}
+PEER_AT_ITS_BEST = {
+    "MALLOC_TOP_PAD_": 2**28,
+    "MALLOC_TRIM_THRESHOLD_": 2**32,
+    "MALLOC_MMAP_MAX_": 0,
+}
 READ = """
 import random, sys, time, flaresynth
 data = {opened}
@@ -99,7 +103,8 @@ def main():
         tuned.append(peer(**PEER_AT_ITS_BEST))
     rows |= {"stream": read("stream", recipe), "open_dataset": read("open_dataset", out)}
     shutil.rmtree(out)
-    best, shipped = min(tuned), rows["peer as shipped"]
+    shipped = rows["peer as shipped"]
+    best = min(shipped, *tuned)
     print(f"{options.flares} flares, {4 * options.flares} samples, {cores} cores")
     print(f"{'':18}{'core ms':>9}{'x best':>8}{'x shipped':>11}{'peak MB':>9}")
     for name, (seconds, peak) in {"peer at its best": best, **rows}.items():

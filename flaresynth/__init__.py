@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flaresynth.training.evaluating import evaluate
     from flaresynth.training.restoring import restore
     from flaresynth.training.runs import train
+    from flaresynth.training.scoring import score
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "prepare",
     "reproduce",
     "restore",
+    "score",
     "stream",
     "train",
     "verify",
@@ -55,6 +57,7 @@ _HOMES = {
     "prepare": "pipeline.preparing",
     "reproduce": "pipeline.reproducing",
     "restore": "training.restoring",
+    "score": "training.scoring",
     "stream": "pipeline.streaming",
     "train": "training.runs",
     "verify": "dataset.verification",

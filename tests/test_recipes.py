@@ -45,6 +45,7 @@ def test_a_recipe_as_people_save_it_equals_the_clean_one(tmp_path, text):
         ("fov: 60", "line 1: unknown key 'fov'. Did you mean 'lights.fov'"),
         ("seed: 0\nlights:\n  fov: 400", "line 3: lights.fov = 400: must be less than or equal"),
         ("lights: {fov: [90, 30]}", "line 1: lights.fov .*lower number first"),
+        ("lights: {fov:60}", "line 1: put a space after the colon in fov:60"),
         ("gamma: .nan", "line 1: gamma"),
         ("gamma: 2,2", "line 1: gamma = '2,2'"),
         ("size: 100000", "line 1: size = 100000: must be less than or equal to 8192"),

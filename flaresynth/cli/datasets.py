@@ -66,6 +66,9 @@ def verify(dataset: str, workers: int | None, as_json: bool) -> None:
 @click.argument("manifest")
 @click.option("--out", required=True, metavar="DIR|URL")
 @options.input_folders
+@click.option(
+    "--depth", metavar="DIR", help="For a stored depth layer: its maps, or a local model."
+)
 @options.workers
 @options.scheduler
 @options.as_json

@@ -34,7 +34,7 @@ def train(config: str, steps: int | None, as_json: bool, **arguments: Any) -> No
 
     \b
     Example:
-      flaresynth train --config lite --data demo --out runs/lite
+      flaresynth train --config lite --data night --backgrounds photos --out runs/lite
     """
     from flaresynth.training.config import load_config
 
@@ -70,4 +70,28 @@ def configs(name: str | None, as_json: bool) -> None:
     show_shipped(CONFIGS, load_config, name, as_json)
 
 
-COMMANDS = (train, configs)
+@click.command()
+@click.option("--recipe", required=True, metavar="NAME|FILE", help="The recipe to judge.")
+@click.option("--pairs", required=True, metavar="DIR", help="Real pairs, in input and gt.")
+@options.input_folders
+@options.overrides("a recipe key, such as lights.fov=60")
+@click.option("--seeds", type=click.IntRange(1), default=1, show_default=True, help="Runs to make.")
+@click.option("--samples", type=click.IntRange(1), help="Samples in a run.  [default: 48000]")
+@click.option("--runs", default="runs/score", show_default=True, help="Where runs are kept.")
+@click.option("--lpips/--no-lpips", default=True, help="Compute LPIPS, which downloads AlexNet.")
+@options.device("Where to train.")
+@options.as_json
+def score(as_json: bool, **arguments: Any) -> None:
+    """Train the lite network on a recipe, and score it on real pairs.
+
+    \b
+    Example:
+      flaresynth score --recipe night --backgrounds photos --pairs my-pairs --seeds 3
+    """
+    from flaresynth.training.score_tables import format_score
+
+    result = flaresynth.score(**arguments)
+    report(as_json, result.summary(), format_score(result))
+
+
+COMMANDS = (train, configs, score)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from flaresynth.errors import DamagedDataError
 from flaresynth.sources.folder import Folder
+from flaresynth.synthesis.interface import ArraySpec
 
 COMPRESSOR: Final = "lz4"
 LEVEL = 5
@@ -76,9 +77,9 @@ def read_index(store: Folder, path: str, capacity: int) -> NDArray[np.uint64]:
 
 
 def read_indexed(
-    store: Folder, path: str, place: NDArray[np.uint64], shape: tuple[int, ...]
-) -> NDArray[np.uint8]:
+    store: Folder, path: str, place: NDArray[np.uint64], spec: ArraySpec
+) -> NDArray[Any]:
     offset, length = place.tolist()
-    if offset >= 2**62 or length > 2 * np.prod(shape) + 64:
+    if offset >= 2**62 or length > 2 * spec.size + 64:
         raise DamagedDataError("lacks a sample")
-    return decode_chunk(store.read(path, offset, length), shape, "uint8")
+    return decode_chunk(store.read(path, offset, length), spec.shape, spec.dtype)

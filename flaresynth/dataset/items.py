@@ -35,13 +35,16 @@ def check_split(split: str, present: Iterable[Split], owner: str) -> Split:
 def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> Item:
     import torch  # here, so that building and verifying never load it
 
-    item: Item = {}
-    for name in layers:
-        planes = np.empty((3, *sample[name].shape[:2]), np.uint8)
-        cv2.split(sample[name], list(planes))
-        item[name] = torch.from_numpy(planes if dtype == "uint8" else planes / np.float32(255))
+    maps = {name: torch.tensor(sample[name])[None] for name in layers if sample[name].ndim == 2}
+    layers = [name for name in layers if name not in maps]
+    # One block: the allocator keeps that for the next item, but returns three to the system.
+    planes = np.empty((len(layers), 3, *sample[layers[0]].shape[:2]), np.uint8)
+    for name, layer in zip(layers, planes, strict=True):
+        cv2.split(sample[name], list(layer))
+    values = planes if dtype == "uint8" else planes / np.float32(255)
     return {
-        **item,
+        **dict(zip(layers, map(torch.from_numpy, values), strict=True)),
+        **maps,
         "gamma": torch.tensor(float(sample["gamma"]), dtype=torch.float32),
         "index": index,
     }
@@ -64,7 +67,7 @@ class Samples(ABC):
         return to_item(self.arrays(index), self.plan.layers, self._position(index), self._dtype)
 
     def arrays(self, index: int) -> Sample:
-        """The layers as H×W×3 uint8 NumPy arrays, and `gamma`."""
+        """The layers as they are stored, in NumPy arrays, and `gamma`."""
         names = [*self.plan.layers, "gamma"]
         sample = self._sample(self._position(index), names)
         return {name: sample[name] for name in names}

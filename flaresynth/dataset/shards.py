@@ -13,7 +13,7 @@ from flaresynth.dataset.fingerprint import pack_floats, sample_fingerprint
 from flaresynth.dataset.manifest import Layout, Shard, ShardEntry
 from flaresynth.errors import DamagedDataError
 from flaresynth.sources.folder import Folder
-from flaresynth.synthesis.interface import DEPTHS, ArraySpec, Sample
+from flaresynth.synthesis.interface import DEPTHS, PICTURES, ArraySpec, Sample
 
 CHECKSUM = "checksum"
 """The array of each sample's hash of each layer."""
@@ -70,7 +70,9 @@ def write_shard(
             sample[CHECKSUM] = np.array([np.frombuffer(_hash(layer), np.uint8) for layer in layers])
             for name, values in records.items():
                 values[row] = sample[name]
-            fingerprint += sample_fingerprint(index, layers)
+            fingerprint += sample_fingerprint(
+                index, [sample[n] for n in layout.layers if n in PICTURES]
+            )
         if promised and _hashes(layout, records, promised.count) != promised.hashes:
             raise mismatch()
         for writer in writers:
@@ -120,19 +122,19 @@ class ShardReader:
             self._records[name] = values
         return self._records[name]
 
-    def image(self, name: str, row: int) -> NDArray[np.uint8]:
+    def image(self, name: str, row: int) -> NDArray[Any]:
         expected = self.record(CHECKSUM)[row, self._layout.layers.index(name)].tobytes()
         pixels = self._unchecked_image(name, row)
         with self._reading(name):
             _expect(_hash(pixels) == expected)
         return pixels
 
-    def _unchecked_image(self, name: str, row: int) -> NDArray[np.uint8]:
+    def _unchecked_image(self, name: str, row: int) -> NDArray[Any]:
         with self._reading(name) as path:
             if name not in self._indexes:
                 self._indexes[name] = chunks.read_index(self._store, path, self._layout.shard_size)
-            shape = self._layout.arrays[name].shape
-            return chunks.read_indexed(self._store, path, self._indexes[name][row], shape)
+            spec = self._layout.arrays[name]
+            return chunks.read_indexed(self._store, path, self._indexes[name][row], spec)
 
     def sample(self, row: int, names: Iterable[str]) -> Sample:
         layers = self._layout.layers

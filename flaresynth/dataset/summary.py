@@ -10,7 +10,7 @@ def describe_inputs(plan: Plan) -> list[str]:
     inputs, depth = plan.inputs, plan.depth
     licence = f" ({inputs.backgrounds_licence})" if inputs.backgrounds_licence else ""
     if depth is None:
-        source = "not needed"
+        source = "not needed" if plan.recipe["depth"]["model"] else "drawn at random"
     elif depth.model:
         source = f"{depth.model} at {depth.revision!s:.12} ({depth.kind})"
     else:

@@ -40,6 +40,10 @@ def identify_depth(depth: Depth) -> DepthSource:
                 "Depth Anything), or `distance` if they are farther (metres, LiDAR)."
             )
         return DepthSource(kind=depth.kind)
+    if depth.model is None:
+        raise InputError(
+            f"The depth layer needs a source: set depth.model={_DEFAULT_MODEL}, or depth.path."
+        )
     if depth.model == _DEFAULT_MODEL and depth.revision in (None, _DEFAULT_REVISION):
         return DepthSource(
             kind=depth.kind or "disparity",

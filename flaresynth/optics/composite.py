@@ -18,20 +18,37 @@ def convex_weights(steepness: float) -> NDArray[np.float32]:
 
 
 def composite(
-    background: Linear, flare: Linear, light: Linear, gamma: float, steepness: float | None
+    background: Linear,
+    flare: Linear,
+    light: Linear,
+    gamma: float,
+    steepness: float | None,
+    headroom: float = 1,
 ) -> tuple[Pixels, Pixels, Pixels]:
-    """The input, the target and the flare layer: convex if given a steepness, else clipped."""
+    """The input, the target and the flare layer: convex if given a steepness, else clipped.
+
+    With `headroom` h, light x is shown as x / (1 + x·(1 − 1/h)), and the background is so already.
+    """
+    shoulder = np.float32(1 - 1 / headroom if steepness is None else 0)
     weights = np.empty(0, np.float32) if steepness is None else convex_weights(steepness)
     layers = np.empty((3, *background.shape), np.uint8)
-    _composite(background, flare, light, weights, encoding_table(gamma), layers)
+    _composite(background, flare, light, weights, shoulder, encoding_table(gamma), layers)
     flared, target, flare_alone = layers.reshape(3, len(background), -1, 3)
     return flared, target, flare_alone
 
 
 @kernel
-def _clip(source: Linear, out: Linear) -> None:
+def _clip(source: Linear, white: np.float32, out: Linear) -> None:
     for i in range(len(out)):
-        out[i] = min(source[i], np.float32(1))
+        out[i] = min(source[i], white)
+
+
+@kernel
+def _bend(values: Linear, shoulder: np.float32) -> None:
+    """The tone curve; with the opposite sign, its inverse."""
+    if shoulder:
+        for i in range(len(values)):
+            values[i] /= np.float32(1) + shoulder * values[i]
 
 
 @kernel
@@ -70,19 +87,23 @@ def _composite(
     flare: Linear,
     light: Linear,
     weights: NDArray[np.float32],
+    shoulder: np.float32,
     table: NDArray[np.uint16],
     layers: Pixels,
 ) -> None:
     length = background.shape[1]
     flare_row, light_row = np.empty(length, np.float32), np.empty(length, np.float32)
     row = np.empty(length, np.float32)
+    white = np.float32(1 / (1 - shoulder))
     for y in range(len(background)):
-        _clip(flare[y], flare_row)
-        _clip(light[y], light_row)
-        _combine(background[y], flare_row, weights, row)
-        _encode(row, table, layers[0, y])
-        _combine(background[y], light_row, weights, row)
-        _encode(row, table, layers[1, y])
-        for i in range(length):
-            row[i] = flare_row[i] - light_row[i]
-        _encode(row, table, layers[2, y])
+        _clip(flare[y], white, flare_row)
+        _clip(light[y], white, light_row)
+        _bend(background[y], -shoulder)
+        for layer in range(3):
+            if layer < 2:
+                _combine(background[y], light_row if layer else flare_row, weights, row)
+            else:
+                for i in range(length):
+                    row[i] = max(flare_row[i] - light_row[i], np.float32(0))
+            _bend(row, shoulder)
+            _encode(row, table, layers[layer, y])

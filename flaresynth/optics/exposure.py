@@ -10,6 +10,7 @@ from flaresynth.optics.arrays import Linear, Pixels, kernel
 from flaresynth.optics.gamma import decoding_table
 
 _QUANTILES = 4096
+_INCREMENT = 0x9E3779B97F4A7C15
 
 
 @functools.cache
@@ -43,6 +44,32 @@ def expose(
     _expose(flat, rows, (3 * columns).astype(np.uint64), levels, noise, np.uint64(noise_seed), out)
 
 
+def add_grain(picture: Pixels, sigma: float, seed: int) -> None:
+    """Gaussian noise in levels, in place."""
+    steps = np.rint(sigma * _normal_quantiles()).astype(np.int16)
+    _add_grain(picture.reshape(-1, 3), steps, np.uint64(seed))
+
+
+@kernel
+def _mixed(state: np.uint64) -> np.uint64:
+    """SplitMix64. Each output picks the three channels' noise quantiles."""
+    u64 = np.uint64
+    bits = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
+    return bits ^ bits >> u64(31)
+
+
+@kernel
+def _add_grain(pixels: Pixels, steps: NDArray[np.int16], state: np.uint64) -> None:
+    u64 = np.uint64
+    for i in range(len(pixels)):
+        state += u64(_INCREMENT)
+        bits = _mixed(state)
+        for c in range(3):
+            noisy = pixels[i, c] + steps[(bits >> u64(16 * c)) & u64(_QUANTILES - 1)]
+            pixels[i, c] = min(max(noisy, 0), 255)
+
+
 @kernel
 def _expose(
     photo: Pixels,
@@ -57,12 +84,8 @@ def _expose(
     for y in range(len(rows)):
         source, row = photo[rows[y]], out[y]
         for x in range(len(offsets)):
-            # SplitMix64: each output picks the three channels' noise quantiles.
-            state += u64(0x9E3779B97F4A7C15)
-            bits = (state ^ (state >> u64(30))) * u64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> u64(27))) * u64(0x94D049BB133111EB)
-            bits ^= bits >> u64(31)
-            offset = offsets[x]
+            state += u64(_INCREMENT)
+            bits, offset = _mixed(state), offsets[x]
             for c in range(3):
                 quantile = (bits >> u64(16 * c)) & u64(_QUANTILES - 1)
                 row[u64(3 * x + c)] = levels[source[offset + u64(c)]] + noise[quantile]

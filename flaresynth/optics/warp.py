@@ -47,7 +47,7 @@ def add_warped(
     """Add `table[canvas]` to `out` under the 2×3 map from canvas to frame.
 
     `box` is (left, top, right, bottom), inclusive and inside the canvas. Its rim must be black,
-    and nothing outside it is read.
+    and nothing outside it is read. `table` has one row, or one for each channel.
     """
     left, top, right, bottom = box
     corners = transform(affine, np.array([[x, y] for x in (left, right) for y in (top, bottom)]))
@@ -59,7 +59,9 @@ def add_warped(
     fixed = np.rint(inverse * (1 << _FRACTION)).astype(np.int64)
     stride = canvas.shape[1]
     source = canvas.reshape(-1)[top * stride + left :]
-    _add_warped(source, stride, right - left, bottom - top, fixed, (x0, y0, x1, y1), table, out)
+    region, flat = (x0, y0, x1, y1), table.reshape(-1)
+    step = table.shape[-1] if len(flat) > table.shape[-1] else 0
+    _add_warped(source, stride, right - left, bottom - top, fixed, region, flat, step, out)
 
 
 @kernel
@@ -78,8 +80,10 @@ def _add_warped(
     inverse: NDArray[np.int64],
     region: tuple[int, int, int, int],
     table: Linear,
+    channel_step: int,
     out: Linear,
 ) -> None:
+    green, blue = table[channel_step:], table[2 * channel_step :]
     u64 = np.uint64  # unsigned indices spare numba's check for negative ones
     x0, y0, x1, y1 = region
     du, dv = inverse[0, 0], inverse[1, 0]
@@ -113,5 +117,5 @@ def _add_warped(
                     + u64(1 << 8 | 1 << 29 | 1 << 50)
                 )
                 row[u64(i)] += table[mixed >> u64(9) & u64(0xFFF)]
-                row[u64(i + 1)] += table[mixed >> u64(51)]
-                row[u64(i + 2)] += table[mixed >> u64(30) & u64(0xFFF)]
+                row[u64(i + 1)] += green[mixed >> u64(51)]
+                row[u64(i + 2)] += blue[mixed >> u64(30) & u64(0xFFF)]

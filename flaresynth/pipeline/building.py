@@ -1,7 +1,6 @@
 """Building a stored dataset. Starting, resuming, mending and extending are the same steps."""
 
 import functools
-import math
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -151,7 +150,7 @@ def _continue(job: Job, store: Folder) -> tuple[Job, Earlier]:
 
 
 def _packed_bytes(plan: Plan, samples: int) -> int:
-    return int(_PACKED_SHARE * samples * sum(math.prod(plan.arrays[n].shape) for n in plan.layers))
+    return int(_PACKED_SHARE * samples * sum(plan.arrays[n].size for n in plan.layers))
 
 
 def _demand(plan: Plan, store: Folder, todo: States) -> Demand:

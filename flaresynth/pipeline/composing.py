@@ -17,7 +17,7 @@ from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Pixels
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
 from flaresynth.recipe.models import DepthKind
-from flaresynth.sources.images import UnreadableError, check_image, decode_image, to_srgb
+from flaresynth.sources.images import UnreadableError, check_image, decode_image, reduced, to_srgb
 from flaresynth.sources.inventory import Collection, File, Flare, Inventory, Photo
 from flaresynth.synthesis.assets import prepare_flare
 from flaresynth.synthesis.flare.prepared import PreparedFlare
@@ -33,8 +33,8 @@ class _InHand:
     prepared: PreparedFlare
     depth_map: DepthMap | None
 
-    def photo(self, photo: Photo) -> Pixels:
-        return self.pixels
+    def photo(self, photo: Photo, reduction: int) -> Pixels:
+        return reduced(self.pixels, reduction)
 
     def flare(self, flare: Flare, reflective: bool = False) -> PreparedFlare:
         return self.prepared

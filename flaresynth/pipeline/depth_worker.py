@@ -52,7 +52,7 @@ def estimate_depth(assets: "CachedAssets", photos: Sequence["Photo"]) -> None:
     from flaresynth.sources.images import UnreadableError
 
     source, seat = assets.depth_source, _current.seat
-    assert source
+    assert source and assets.recipe.depth.model
     with _loading:
         estimator = _estimator(assets.recipe.depth.model, source.revision, seat.device)
     loaders = [functools.partial(assets.photo, photo) for photo in photos]

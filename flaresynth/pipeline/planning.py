@@ -25,8 +25,8 @@ _MAX_DEFAULT_SHARD = 1024
 # The inputs' content stands in for whatever only says where they are or which to take.
 _NOT_IN_ID: Any = {
     **dict.fromkeys(["name", "splits", "storage", "skip_unreadable"], True),
-    "backgrounds": {"path", "builtin"},
-    "flares": {"path", "generate", "seed", "weights"},
+    "backgrounds": {"path", "builtin", "mix"},
+    "flares": {"path", "generate", "add_generated", "seed", "weights"},
     "depth": {"model"},
 }
 
@@ -55,7 +55,7 @@ def plan_job(recipe: Recipe, runner: Runner) -> Job:
     arrays = with_checksum(_synthesizer(inventory, assets).arrays)
     public = _without_places(recipe, depth)
     layers = [name for name, spec in arrays.items() if spec.is_image]
-    sample_bytes = sum(math.prod(arrays[name].shape) for name in layers)
+    sample_bytes = sum(arrays[name].size for name in layers)
     fitting = 2 ** max(0, math.floor(math.log2(_SHARD_BYTES / sample_bytes)))
     plan = Plan(
         id=dataset_id(public, inventory),
@@ -65,7 +65,7 @@ def plan_job(recipe: Recipe, runner: Runner) -> Job:
         layers=layers,
         release=__version__,
         renderer_version=RENDERER_VERSION,
-        generator_version=GENERATOR_VERSION if recipe.flares.generate else None,
+        generator_version=GENERATOR_VERSION if recipe.flares.generated else None,
         recipe=public.model_dump(mode="json"),
         depth=depth,
         inputs=inventory,
@@ -75,7 +75,7 @@ def plan_job(recipe: Recipe, runner: Runner) -> Job:
 
 def _without_places(recipe: Recipe, source: DepthSource | None) -> Recipe:
     """The recipe as a manifest may publish it."""
-    depth = Depth()
+    depth = Depth(model=None, far_ratio=recipe.depth.far_ratio) if recipe.draws_depth else Depth()
     if source:
         model = source.model or "(depth files)"
         resolved = {"model": model, "revision": source.revision, "kind": source.kind}
@@ -91,6 +91,7 @@ def dataset_id(recipe: Recipe, inventory: Inventory) -> str:
     """Only values off their defaults count, so that a later release's new keys move no id."""
     settings = recipe.model_dump(mode="json", exclude=_NOT_IN_ID, exclude_defaults=True)
     changed = {key: value for key, value in settings.items() if value != {}}
+    changed |= {"drawn depth": True} if recipe.draws_depth else {}
     splits = list(recipe.splits.counts())
     return hash_of(RENDERER_VERSION, changed, splits, inventory.content_hash())[:16]
 

@@ -103,8 +103,8 @@ def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
     if missing.depth and assets.depth_source:
         by_model, size = bool(assets.depth_source.model), 32
         if by_model:
-            if Path(assets.recipe.depth.model).is_absolute():
-                config = Path(assets.recipe.depth.model, "config.json")
+            config = Path(str(assets.recipe.depth.model), "config.json")
+            if config.is_absolute():
                 runner.require_visible({f"the depth model in {config.parent}": config.stat})
             seats = runner.depth_seats()
             devices = ", ".join(seat.device for seat in seats)

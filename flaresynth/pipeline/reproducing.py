@@ -1,5 +1,6 @@
 """Rebuilding a dataset from its manifest, its photos and its flares, and judging the result."""
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,13 +11,20 @@ from flaresynth import __version__
 from flaresynth.dataset.fingerprint import fingerprints_agree, unpack_floats
 from flaresynth.dataset.manifest import Manifest, Plan, load_manifest, open_store, read_manifest
 from flaresynth.dataset.shards import with_checksum
+from flaresynth.depth.identity import identify_depth
 from flaresynth.errors import InputError, listing
 from flaresynth.pipeline.building import build_job
 from flaresynth.pipeline.environment import environment_changes
 from flaresynth.pipeline.machines import open_runner
 from flaresynth.pipeline.planning import Job
 from flaresynth.pipeline.runner import Runner
-from flaresynth.pipeline.surveying import Source, find_backgrounds, find_flares, fingerprint
+from flaresynth.pipeline.surveying import (
+    Source,
+    find_backgrounds,
+    find_depth,
+    find_flares,
+    fingerprint,
+)
 from flaresynth.progress import counted
 from flaresynth.recipe.loading import Location, load_recipe
 from flaresynth.recipe.models import Recipe
@@ -52,16 +60,20 @@ def reproduce(
     *,
     backgrounds: Location | None = None,
     flares: Location | None = None,
+    depth: Location | None = None,
     workers: int | None = None,
     client: "Client | str | None" = None,
     progress: bool = True,
 ) -> ReproduceResult:
-    """Rebuild what a manifest describes. It needs no depth model and no depth files."""
+    """Rebuild what a manifest describes. It needs no depth model and no depth files.
+
+    Only a stored depth layer does: `depth` is then the folder of maps, or of a local model.
+    """
     original = load_manifest(manifest)
     _require_same_renderer(original)
-    recipe = _recipe(original, backgrounds, flares)
+    recipe = _with_depth(_recipe(original, backgrounds, flares), original, depth)
     store, cache = open_store(out), Cache.default()
-    with open_runner(workers, "cpu", client, progress) as runner:
+    with open_runner(workers, "auto", client, progress) as runner:
         inventory, folders = _match_inputs(original.inputs, recipe, cache, runner)
         fields = {name: getattr(original, name) for name in Plan.model_fields}
         plan = Plan.model_validate(fields | {"inputs": inventory, "release": __version__})
@@ -102,12 +114,35 @@ def _recipe(manifest: Manifest, backgrounds: Location | None, flares: Location |
         raise InputError(f"Pass --flares with the folder of this dataset's flares ({wanted}).")
     # Only the user says where files are. A manifest's own paths are never opened.
     places = dict.fromkeys(["backgrounds.path", "flares.path", "depth.path"])
+    everywhere = recorded.backgrounds.model_copy(update={"mix": {}})
+    recorded = recorded.model_copy(update={"backgrounds": everywhere})
     return load_recipe(
         recorded,
         backgrounds=backgrounds,
         flares=None if recorded.flares.generate else flares,
         overrides=places,
     )
+
+
+def _with_depth(recipe: Recipe, manifest: Manifest, folder: Location | None) -> Recipe:
+    source = manifest.depth
+    if "depth" not in recipe.layers or source is None:
+        return recipe
+    if folder is None and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source.model or ""):
+        what = f"the model {source.model}" if source.model else "its depth maps"
+        raise InputError(
+            f"This dataset stores a depth layer. Pass --depth with the folder of {what}."
+        )
+    if folder is None:
+        return recipe.model_copy(
+            update={"depth": recipe.depth.model_copy(update={"model": source.model})}
+        )
+    recipe = load_recipe(
+        recipe, overrides={"depth.model" if source.model else "depth.path": folder}
+    )
+    if identify_depth(recipe.depth).revision != source.revision:
+        raise InputError(f"{folder} does not hold the files of the model {source.model}.")
+    return recipe
 
 
 def _match_inputs(
@@ -117,6 +152,8 @@ def _match_inputs(
     sources = {"backgrounds": find_backgrounds(recipe)}
     if library := find_flares(recipe):
         sources["flares"] = Source(library.root, library.files)
+    if recipe.depth.path:
+        sources["depth"] = find_depth(recipe, sources["backgrounds"])
     found = fingerprint(sources, cache, runner)
     by_hash = {name: {f.sha256: path for path, f in files.items()} for name, files in found.items()}
     problems = []
@@ -137,6 +174,7 @@ def _match_inputs(
     inventory = wanted.model_dump()
     for photo in inventory["backgrounds"]:
         locate("backgrounds", photo)
+        locate("depth", photo["depth"] if recipe.depth.path else None)
     for collection in inventory["collections"]:
         for flare in collection["flares"] + collection["reflective"]:
             locate("flares", flare)
@@ -161,8 +199,15 @@ def _require_consistent(manifest: Manifest, job: Job) -> None:
             raise InputError(f"The manifest is damaged: the depths of {shard} are not valid.")
 
 
+def _hashes_of(name: str, manifest: Manifest) -> list[str]:
+    return [manifest.entry(shard).hashes[name] for shard in manifest.all_shards()]
+
+
 def _judge(original: Manifest, copy: Manifest, store: Folder) -> ReproduceResult:
     changes = environment_changes(original.environments, copy.environments)
+    estimated = original.depth and original.depth.model and "depth" in original.layers
+    if estimated and _hashes_of("depth", copy) != _hashes_of("depth", original):
+        changes.append("depth: the layer was estimated again, which differs between devices")
     if copy.shard_size != original.shard_size:  # an earlier build at `out`; only digests compare
         inexact = different = [] if copy.digest == original.digest else list(copy.all_shards())
     else:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from flaresynth.depth.files import check_disparity, check_distance
@@ -48,7 +48,7 @@ def find_backgrounds(recipe: Recipe) -> Source:
     if recipe.backgrounds.path:
         folder = open_folder(recipe.backgrounds.path)
         others = [open_folder(path) for path in (recipe.flares.path, recipe.depth.path) if path]
-        files = photos.find_files(folder, "backgrounds")
+        files = photos.find_mixed(folder, recipe.backgrounds.mix)
         return Source(folder, photos.without_subfolders(folder, files, others))
     if recipe.backgrounds.builtin:
         return Source(*photos.builtin_photos())
@@ -61,12 +61,21 @@ def find_flares(recipe: Recipe) -> Library | None:
     """None if they are generated."""
     if recipe.flares.path:
         return find_library(open_folder(recipe.flares.path))
-    if not recipe.flares.generate:
+    if not recipe.flares.generated:
         raise InputError(
             f"The recipe {recipe.name} has no flares. Pass --flares DIR, or generate some with "
             "--set flares.generate=500."
         )
     return None
+
+
+def find_depth(recipe: Recipe, backgrounds: Source) -> Source:
+    folder = open_folder(str(recipe.depth.path))
+    maps = photos.find_files(folder, "depth", photos.DEPTH_SUFFIXES)
+    if folder == backgrounds.folder:  # .npy files beside their photos
+        maps = {path: stamp for path, stamp in maps.items() if path not in backgrounds.files}
+    check = check_distance if recipe.depth.kind == "distance" else check_disparity
+    return Source(folder, maps, check)
 
 
 def fingerprint(
@@ -181,12 +190,12 @@ def _generated(recipe: Recipe) -> Collection:
         )
         return _distinct(flares, set())
 
-    count = recipe.flares.generate or 0
+    count = recipe.flares.generated
     ghosts = ghost_count(count) if recipe.flares.reflective else 0
     return Collection(
         kind="generated",
         licence=LICENCES["generated"],
-        weight=1,
+        weight=recipe.flares.weights.generated or 1,
         flares=pool("flare", count),
         reflective=pool("ghosts", ghosts),
     )
@@ -237,17 +246,15 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
         sources["flares"] = Source(library.root, {path: library.files[path] for path in paths})
     depth_paths: dict[str, str] = {}
     if recipe.needs_depth and recipe.depth.path:
-        folder = open_folder(recipe.depth.path)
-        maps = photos.find_files(folder, "depth", photos.DEPTH_SUFFIXES)
-        if folder == sources["backgrounds"].folder:  # .npy files beside their photos
-            maps = {path: stamp for path, stamp in maps.items() if path not in photo_files}
-        depth_paths = photos.pair_depth(photo_files, maps, folder)
-        check = check_distance if recipe.depth.kind == "distance" else check_disparity
-        sources["depth"] = Source(folder, {p: maps[p] for p in depth_paths.values()}, check)
+        maps = find_depth(recipe, sources["backgrounds"])
+        depth_paths = photos.pair_depth(photo_files, maps.files, maps.folder)
+        sources["depth"] = replace(maps, files={p: maps.files[p] for p in depth_paths.values()})
 
     files = _Files(fingerprint(sources, cache, runner))
-    backgrounds = _distinct((files.photo(p, depth_paths.get(p)) for p in photo_files), set())
-    found, seen = [] if library else [_generated(recipe)], set[str]()
+    usable = _distinct((files.photo(p, depth_paths.get(p)) for p in photo_files), set())
+    backgrounds, groups = photos.grouped(usable, recipe.backgrounds.mix)
+    mixed_in = recipe.flares.generated and recipe.flares.weights.generated
+    found, seen = [_generated(recipe)] if mixed_in or not library else [], set[str]()
     for kind, members in collections.items():
         flares = _distinct((files.flare(*pair) for pair in members.lights.items()), seen)
         ghosts = _distinct((files.flare(path, None) for path in members.reflective), seen)
@@ -272,6 +279,7 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
         runner.progress.say(f"Leaving out {counted(copies, 'photo')} with an identical copy.")
     inventory = Inventory(
         backgrounds=backgrounds,
+        background_groups=groups,
         backgrounds_licence=None if recipe.backgrounds.path else photos.BUILTIN_LICENCE,
         collections=found,
         skipped=files.unusable,

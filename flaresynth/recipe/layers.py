@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -151,12 +151,13 @@ class Schema(Generic[_Settings]):
 
     def _section_keys(self, key: Key) -> list[str]:
         """The keys that belong under `key`; none if it is not a section."""
-        model: Any = self.model
+        return list(getattr(self._annotation(key), "model_fields", ()))
+
+    def _annotation(self, key: Key) -> Any:
+        found: Any = self.model
         for name in key:
-            model = model.model_fields[name].annotation if name in model.model_fields else None
-            if not (isinstance(model, type) and issubclass(model, BaseModel)):
-                return []
-        return list(model.model_fields)
+            found = getattr(getattr(found, "model_fields", {}).get(name), "annotation", None)
+        return found
 
     def _resolve(self, key: Key, value: Any, layer: Layer) -> Any:
         name = ".".join(key)
@@ -176,6 +177,8 @@ class Schema(Generic[_Settings]):
     def _check_known(self, key: Key, value: Any, layer: Layer) -> None:
         for length, name in enumerate(key):
             known = self._section_keys(key[:length])
+            if not known and get_origin(self._annotation(key[:length])) is dict:
+                return  # its keys are the user's own
             if name not in known:
                 unknown = key[: length + 1]
                 same_name = [other for other in self.keys() if other.endswith(f".{name}")]

@@ -3,6 +3,7 @@
 Lengths are in pixels of a 512 px sample, and scale with the sample's size.
 """
 
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -34,6 +35,10 @@ def _as_pair(value: Any) -> Any:
     raise ValueError("give one number, or two in square brackets such as [20, 100]")
 
 
+def _as_set(value: Any) -> Any:
+    return sorted(set(map(str, value))) if isinstance(value, list | tuple) else [value]
+
+
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError("a range is [low, high], the lower number first")
@@ -43,6 +48,19 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
 def _false_is_off(value: Any) -> Any:
     # Older YAML writers save `off` as `false`.
     return "off" if value is False else value
+
+
+def _subfolders(value: Any, prefix: str = "") -> Any:
+    if not isinstance(value, dict):
+        return value
+    weights: dict[str, Any] = {}
+    for name, inner in value.items():  # a dot in a name has split it into nested keys
+        is_split = isinstance(inner, dict)
+        weights |= _subfolders(inner, f"{prefix}{name}.") if is_split else {prefix + name: inner}
+    for name in weights:
+        if not name or ".." in PureWindowsPath(name).parts or PureWindowsPath(name).anchor:
+            raise ValueError(f"'{name}' is not a folder within backgrounds.path")
+    return {PureWindowsPath(name).as_posix(): weight for name, weight in weights.items()}
 
 
 def _number(low: float, high: float) -> Any:
@@ -70,6 +88,13 @@ _Shear = Annotated[float, _number(-60, 60)]
 _Sigma = Annotated[float, _number(0, 10)]
 _Fov = Annotated[float, _number(1, 170)]
 _Steepness = Annotated[float, _number(0.1, 50)]
+_Level = Annotated[float, _number(0.01, 1)]
+_Power = Annotated[float, _number(0.5, 3)]
+_Strength = Annotated[float, _number(0, 3)]
+_Factor = Annotated[float, _number(0.01, 100)]
+_Headroom = Annotated[float, _number(1, 100)]
+_Levels = Annotated[float, _number(0, 50)]
+_Quality = Annotated[Whole, Field(ge=1, le=100)]
 
 
 class Section(BaseModel):
@@ -101,6 +126,9 @@ class Backgrounds(Section):
     """Folder or URL of the photos, subfolders included."""
     builtin: bool = False
     """Where there is no `path`, use the public-domain and CC0 photos that scikit-image ships."""
+    mix: Annotated[dict[str, Weight], BeforeValidator(_subfolders)] = {}
+    """Subfolders of `path`, and how often each is drawn from, such as `{day: 3, night: 1}`. Only
+    these are then used. By default every photo counts alike."""
     fit: Literal["crop", "resize"] = "crop"
     """`crop` keeps the photo's scale and mirrors its borders if it is too small. `resize` first
     scales it to just cover the sample."""
@@ -112,6 +140,19 @@ class Backgrounds(Section):
     """Gaussian noise in linear light has σ = `noise` · χ²(1)."""
     gain: Annotated[tuple[_Gain, _Gain], Pair, Ordered] = (0.5, 1.2)
     """Exposure factor in linear light."""
+
+
+class Grade(Section):
+    chance: Probability = 0.0
+    """Probability of grading the photo to night. One whose own lamps flare is left alone."""
+    level: Annotated[tuple[_Level, _Level], Pair, Ordered] = (0.13, 0.7)
+    """The graded photo's brightness: its mean in linear light, encoded. Drawn on a log scale."""
+    contrast: Annotated[tuple[_Power, _Power], Pair, Ordered] = (0.9, 1.5)
+    """The power to which its linear light is raised."""
+    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0.8)
+    """Depth of the shadows, and of the pools of light round the lamps, in natural logarithms."""
+    tint: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.2, 1.1)
+    """How far it takes the flare's colour: 1 is a scene lit by that lamp alone."""
 
 
 class Weights(Section):
@@ -135,6 +176,8 @@ class Flares(Section):
     """Folder or URL of a flare library. Replaces an inherited `generate`."""
     generate: Annotated[Whole, Field(ge=1, le=MAX_GENERATED)] | None = None
     """Use this many generated flares. Replaces an inherited `path`."""
+    add_generated: Annotated[Whole, Field(ge=0, le=MAX_GENERATED)] = 0
+    """Mix this many generated flares with the library at `path`, by `weights`."""
     seed: Seed = 0
     """Seed of the generated flares, apart from the samples' seed."""
     weights: Weights = Weights()
@@ -155,6 +198,10 @@ class Flares(Section):
     """σ of the Gaussian blur on the flare. The light is not blurred."""
     blur_radius: Annotated[Whole, Field(ge=0, le=50)] = 10
     """Largest radius of that blur: 10 is 21 taps."""
+    veil: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
+    """Share of the whole scene's light that the lens spreads into a veil."""
+    clean: Probability = 0.0
+    """Probability of a clean lens: the lights make no flare, and the input equals the target."""
     fade: Annotated[float, _number(0, 720)] = 128.0
     """Width over which a flare fades to black at its borders, in pixels of its file."""
     black_percentile: Annotated[float, _number(0, 50)] = 5.0
@@ -162,16 +209,23 @@ class Flares(Section):
     core_threshold: Annotated[float, _number(0.1, 0.99)] = 0.9
     """For flares with no light file: the light is the core above this fraction of the peak."""
 
+    @property
+    def generated(self) -> int:
+        return self.generate or self.add_generated
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.path and self.generate:
-            raise ValueError("give either `path` or `generate`, not both")
+            raise ValueError(
+                "give either `path` or `generate`, not both; `add_generated` mixes them"
+            )
         return self
 
 
 class Depth(Section):
-    model: str = "Intel/dpt-large"
-    """A transformers depth model: a Hugging Face name or a folder."""
+    model: str | None = "Intel/dpt-large"
+    """A transformers depth model: a Hugging Face name or a folder. With `null` and no `path`, each
+    light's distance is drawn at random, up to `far_ratio`."""
     revision: str | None = None
     """The model's branch, tag or commit. `Intel/dpt-large` is pinned by default."""
     path: str | None = None
@@ -192,6 +246,19 @@ class Lights(Section):
     """Horizontal field of view, in degrees."""
     law: Annotated[Law, BeforeValidator(_false_is_off)] = "mean_depth"
     """The illumination law: `mean_depth`, `mean_illuminance`, or `off` for a gain of 1."""
+    intensity: Annotated[tuple[_Factor, _Factor], Pair, Ordered] = (1, 1)
+    """A factor on all of a sample's gains. Drawn on a log scale."""
+    peak: _Headroom = 1.0
+    """How many times brighter than white a flare's saturated core is taken to be, so that a dim
+    light shrinks and does not turn grey."""
+    aligned: Probability = 0.0
+    """Probability that a sample's copies share their streaks' directions, as behind one lens."""
+    bare: Probability = 0.0
+    """Probability that each light after the first makes no flare."""
+    on_lamps: Probability = 0.0
+    """Probability of putting the copies on a night photo's own lamps, in their size and colour."""
+    mirror: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
+    """Brightness of each light's ghost, mirrored through the image's centre, relative to it."""
 
 
 class Composite(Section):
@@ -199,6 +266,16 @@ class Composite(Section):
     """`clipped` adds and clips. `convex` blends by the flare's brightness."""
     steepness: Annotated[tuple[_Steepness, _Steepness], Pair, Ordered] = (3, 7)
     """Slope of the convex blend's sigmoid."""
+
+
+class Camera(Section):
+    headroom: Annotated[tuple[_Headroom, _Headroom], Pair, Ordered] = (1, 1)
+    """The tone curve reaches white at this many times the light of a plain gamma, so flare adds
+    less to bright areas. Drawn on a log scale. Convex compositing has its own curve."""
+    noise: Annotated[tuple[_Levels, _Levels], Pair, Ordered] = (0, 0)
+    """σ of the sensor's noise, in levels. Input and target get the same noise."""
+    jpeg: Annotated[tuple[_Quality, _Quality], Pair, Ordered] | None = None
+    """JPEG quality of the input and the target."""
 
 
 class Storage(Section):
@@ -223,14 +300,28 @@ class Recipe(Section):
     """Leave out files that cannot be read, and list them in the manifest."""
     gamma: Annotated[tuple[_Gamma, _Gamma], Pair, Ordered] = (1.8, 2.2)
     """Linear light is the encoded value to this power."""
+    layers: Annotated[tuple[Literal["depth", "mask"], ...], BeforeValidator(_as_set)] = ()
+    """More layers to store: `depth`, and a `mask` of the flare's regions in Flare7K's colours."""
     backgrounds: Backgrounds = Backgrounds()
+    grade: Grade = Grade()
     flares: Flares = Flares()
     depth: Depth = Depth()
     lights: Lights = Lights()
     composite: Composite = Composite()
+    camera: Camera = Camera()
     storage: Storage = Storage()
 
     @property
     def needs_depth(self) -> bool:
         """A lone light's gain is cos θ whatever its depth."""
-        return self.lights.law != "off" and self.lights.count[1] > 1
+        for_lights = self.lights.law != "off" and self.lights.count[1] > 1
+        return "depth" in self.layers or (for_lights and not self.draws_depth)
+
+    @property
+    def draws_depth(self) -> bool:
+        return not (self.depth.model or self.depth.path)
+
+    @property
+    def layers_add_up(self) -> bool:
+        """Whether target and flare sum to the input in linear light."""
+        return self.composite.mode == "clipped" and self.camera == Camera()

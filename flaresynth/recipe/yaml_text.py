@@ -61,6 +61,10 @@ def _key_lines(root: nodes.Node | None, origin: str) -> dict[Key, int]:
                     line = name.start_mark.line + 1
                     raise InputError(f"{origin}, line {line}: a key must be a plain word.")
                 inner, line = (*key, *name.value.split(".")), name.start_mark.line + 1
+                if ":" in name.value and value.value == "":
+                    raise InputError(
+                        f"{origin}, line {line}: put a space after the colon in {name.value}."
+                    )
                 if inner in lines and "-" not in key and not isinstance(value, nodes.MappingNode):
                     raise InputError(
                         f"{origin}, line {line}: {'.'.join(inner)} is given twice. "

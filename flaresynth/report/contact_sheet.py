@@ -19,7 +19,8 @@ def contact_sheet(dataset: StreamedDataset) -> Image.Image:
     height, width, _ = plan.arrays[plan.layers[0]].shape
     scale = _CELL / max(width, height)
     cell = (max(1, round(width * scale)), max(1, round(height * scale)))
-    titles = plan.layers + ["depth (bright is near)"] * bool(plan.depth)
+    layers = [name for name in plan.layers if name != "depth"]
+    titles = layers + ["depth (bright is near)"] * bool(plan.depth)
     column, row = _CELL + _GAP, cell[1] + _CAPTION
     sheet = Image.new("RGB", (len(titles) * column + _GAP, len(dataset) * row + _CAPTION), _PAPER)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
@@ -27,13 +28,13 @@ def contact_sheet(dataset: StreamedDataset) -> Image.Image:
         pen.text((_GAP + number * column, 4), title, _INK, font)
     for index in range(len(dataset)):
         sample, top = synthesizer.sample(dataset.split, index), _CAPTION + index * row
-        images = [sample[name] for name in plan.layers]
+        images = [sample[name] for name in layers]
         if (distances := synthesizer.distances(dataset.split, index)) is not None:
             images.append(_depth_picture(distances))
         for number, pixels in enumerate(images):
             picture = Image.fromarray(pixels).resize(cell, Image.Resampling.LANCZOS)
-            if number >= len(plan.layers) - 1:
-                _mark_lights(picture, sample, scale, font, with_depth=number == len(plan.layers))
+            if titles[number] == "flare" or number == len(layers):
+                _mark_lights(picture, sample, scale, font, with_depth=number == len(layers))
             sheet.paste(picture, (_GAP + number * column, top))
         pen.text((_GAP, top + cell[1] + 2), _caption(dataset.record(index)), _INK, font)
     return sheet

@@ -87,13 +87,23 @@ def _check_jpeg_end(data: bytes) -> None:
         raise UnreadableError("cut off or damaged (it ends in zeros)")
 
 
-def decode_image(data: bytes) -> NDArray[np.uint8]:
+def decode_image(data: bytes, reduction: int = 1) -> NDArray[np.uint8]:
+    """A `reduction`, a power of two, divides the sides, and spares a JPEG most of its decoding."""
     with opened(data) as image:
-        pixels = _plain_rgb(image, data)
-        if pixels is None:
-            pixels = to_srgb(image)
+        if reduction > 1 and image.format in ("JPEG", "MPO"):
+            width = image.width
+            if drafted := image.draft(None, (width // reduction, image.height // reduction)):
+                reduction //= round(width / drafted[1][2])
+            pixels: NDArray[np.uint8] | None = None
+        else:
+            pixels = _plain_rgb(image, data)
+        pixels = reduced(to_srgb(image) if pixels is None else pixels, reduction)
         transpose, rows, columns = _UPRIGHT.get(_orientation(image, data), (False, 1, 1))
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::rows, ::columns])
+
+
+def reduced(pixels: NDArray[np.uint8], reduction: int) -> NDArray[np.uint8]:
+    return np.asarray(Image.fromarray(pixels).reduce(reduction)) if reduction > 1 else pixels
 
 
 def _orientation(image: Image.Image, data: bytes) -> int:

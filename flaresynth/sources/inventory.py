@@ -1,9 +1,9 @@
 """The input files of a dataset, ordered by content so that names and places decide nothing."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from flaresynth.errors import InputError
 from flaresynth.progress import counted
@@ -50,6 +50,11 @@ class Collection(Model):
         )
 
 
+class Group(Model):
+    count: Annotated[int, Field(ge=1)]
+    weight: Annotated[float, Field(gt=0)]
+
+
 class Skipped(Model):
     source: str
     path: str
@@ -59,8 +64,16 @@ class Skipped(Model):
 class Inventory(Model):
     backgrounds: Annotated[list[Photo], Field(min_length=1)]
     backgrounds_licence: str | None = None
+    background_groups: list[Group] = []
+    """Runs of `backgrounds` that are mixed by weight. With none, all photos count alike."""
     collections: Annotated[list[Collection], Field(min_length=1)]
     skipped: list[Skipped] = []
+
+    @model_validator(mode="after")
+    def _groups_cover_the_photos(self) -> Self:
+        if sum(group.count for group in self.background_groups) not in (0, len(self.backgrounds)):
+            raise ValueError("its groups do not match its photos")
+        return self
 
     @property
     def flares(self) -> list[Flare]:
@@ -86,6 +99,8 @@ class Inventory(Model):
     def content_hash(self) -> str:
         total = sum(collection.weight for collection in self.collections)
         shares = [(c.weight / total, len(c.flares), len(c.reflective)) for c in self.collections]
+        total = sum(group.weight for group in self.background_groups)
+        shares += [(group.weight / total, group.count, -1) for group in self.background_groups]
         return hash_of(shares, [(source, file.sha256) for source, file in self.files()])
 
 

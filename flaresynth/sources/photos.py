@@ -9,6 +9,7 @@ from flaresynth.errors import FlaresynthError, InputError, listing
 from flaresynth.progress import counted
 from flaresynth.sources.folder import Folder, Stamp, open_folder
 from flaresynth.sources.images import IMAGE_SUFFIXES
+from flaresynth.sources.inventory import Group, Photo
 
 DEPTH_SUFFIXES = (".npy", ".png", ".tif", ".tiff")
 BUILTIN_LICENCE = "public domain or CC0"
@@ -25,6 +26,37 @@ def find_files(
         others = f" It holds {counted(len(files), 'other file')}, such as {min(files, default='')}."
         raise InputError(f"The {what} folder {folder} has no images.{others if files else ''}")
     return found
+
+
+def find_mixed(folder: Folder, weights: dict[str, float]) -> dict[str, Stamp]:
+    """The photos of the subfolders that have a weight, or else of the whole folder."""
+    if not weights:
+        return find_files(folder, "backgrounds")
+    found = {
+        f"{name}/{path}": stamp
+        for name, weight in weights.items()
+        if weight
+        for path, stamp in find_files(folder / name, "backgrounds").items()
+        if _subfolder(f"{name}/{path}", weights) == name
+    }
+    if not found:
+        raise InputError(f"backgrounds.mix leaves no photo of {folder}: raise a weight above 0.")
+    return found
+
+
+def _subfolder(path: str, weights: dict[str, float]) -> str:
+    return max((name for name in weights if path.startswith(f"{name}/")), key=len, default="")
+
+
+def grouped(photos: list[Photo], weights: dict[str, float]) -> tuple[list[Photo], list[Group]]:
+    """Each subfolder's photos together, in the order of each one's first photo."""
+    members = defaultdict(list)
+    for photo in photos:
+        members[_subfolder(photo.path, weights)].append(photo)
+    if len(members) < 2:
+        return photos, []
+    groups = [Group(count=len(each), weight=weights[name]) for name, each in members.items()]
+    return [photo for each in members.values() for photo in each], groups
 
 
 def builtin_photos() -> tuple[Folder, dict[str, Stamp]]:

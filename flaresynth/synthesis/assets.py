@@ -1,5 +1,6 @@
 """The renderer's inputs: photos from their folder, and flares and depth from the cache."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -22,7 +23,7 @@ from flaresynth.synthesis.flare.ghosts import generate_ghosts
 from flaresynth.synthesis.flare.prepared import PreparedFlare, canvas_side
 from flaresynth.synthesis.interface import RENDERER_VERSION
 
-_PACKING_VERSION = 1
+_PACKING_VERSION = 2
 """Raise it with any change to how a prepared flare is laid out in the cache."""
 
 _Decoded = TypeVar("_Decoded")
@@ -33,7 +34,7 @@ class DepthNotCachedError(FlaresynthError):
 
 
 class Assets(Protocol):
-    def photo(self, photo: Photo) -> Pixels: ...
+    def photo(self, photo: Photo, reduction: int) -> Pixels: ...
 
     def depth(self, photo: Photo) -> DepthMap: ...
 
@@ -44,6 +45,22 @@ def prepare_flare(flare: Pixels, light: Pixels | None, recipe: Recipe) -> Prepar
     settings = recipe.flares
     cleaned = clean_alone(flare, settings) if light is None else clean_pair(flare, light, settings)
     return PreparedFlare.from_images(*cleaned, canvas_side(recipe))
+
+
+def _decode(folder: Folder, file: File, decode: Callable[[bytes], _Decoded]) -> _Decoded:
+    try:
+        return decode(read_unchanged(folder, file))
+    except UnreadableError as error:
+        raise InputError(f"{folder / file.path} is {error}.") from None
+
+
+def _photo(folder: Folder, photo: Photo, reduction: int) -> Pixels:
+    return _decode(folder, photo, functools.partial(decode_image, reduction=reduction))
+
+
+# For small samples, decoding is most of the work. This holds 150 MB at most.
+_KEPT_PIXELS = 100_000
+_kept_photo = functools.lru_cache(maxsize=500)(_photo)
 
 
 @dataclass(frozen=True)
@@ -57,13 +74,11 @@ class CachedAssets:
     cache: Cache
 
     def _decode(self, source: str, file: File, decode: Callable[[bytes], _Decoded]) -> _Decoded:
-        try:
-            return decode(read_unchanged(self.folders[source], file))
-        except UnreadableError as error:
-            raise InputError(f"{self.folders[source] / file.path} is {error}.") from None
+        return _decode(self.folders[source], file, decode)
 
-    def photo(self, photo: Photo) -> Pixels:
-        return self._decode("backgrounds", photo, decode_image)
+    def photo(self, photo: Photo, reduction: int = 1) -> Pixels:
+        small = reduction > 1 and photo.width * photo.height <= _KEPT_PIXELS * reduction**2
+        return (_kept_photo if small else _photo)(self.folders["backgrounds"], photo, reduction)
 
     def depth_key(self, photo: Photo) -> str:
         assert self.depth_source

@@ -13,6 +13,16 @@ from flaresynth.synthesis.randomness import Draws
 
 Size = tuple[int, int]
 Indices = NDArray[np.int64]
+View = tuple[Pixels, Indices, Indices]
+"""An image, and its rows and columns that make a sample."""
+
+
+def picture_of(view: View) -> Pixels:
+    image, rows, columns = view
+    flat = image.reshape(len(image), -1).take(rows, axis=0)
+    return flat.take((3 * columns[:, None] + np.arange(3)).ravel(), axis=1).reshape(
+        len(rows), -1, 3
+    )
 
 
 @dataclass(frozen=True)
@@ -34,26 +44,27 @@ class Framing:
         flips = (draws.chance(settings.flip_x), draws.chance(settings.flip_y))
         return cls(photo, scaled, (x, y), size, flips)
 
-    def view(self, photo: Pixels) -> tuple[Pixels, Indices, Indices]:
-        """An image, and the rows and columns of it that make the sample."""
+    @property
+    def reduction(self) -> int:
+        """The power of two by which the photo may be shrunk as it is decoded."""
+        most = min(self.photo[axis] // self.scaled[axis] for axis in (0, 1))
+        return 1 << max(most.bit_length() - 1, 0)
+
+    def view(self, photo: Pixels) -> View:
+        """From the photo at `reduction`."""
         columns, rows = self._indices(0), self._indices(1)
         if self.scaled == self.photo:
             return photo, rows, columns
         x, y = self.offset
         corners = (x, y, x + self.size[0], y + self.size[1])
         left, top, right, bottom = (
-            corner * self.photo[i % 2] / self.scaled[i % 2] for i, corner in enumerate(corners)
+            corner * self.photo[i % 2] / self.scaled[i % 2] / self.reduction
+            for i, corner in enumerate(corners)
         )
         crop = Image.fromarray(photo).resize(
-            self.size, Image.Resampling.BICUBIC, (left, top, right, bottom), reducing_gap=3
+            self.size, Image.Resampling.BICUBIC, (left, top, right, bottom)
         )
         return np.asarray(crop), rows - y, columns - x
-
-    def cropped(self, photo: Pixels) -> Pixels:
-        image, rows, columns = self.view(photo)
-        if self.scaled == self.size and not any(self.flips):
-            return image
-        return image.take(rows, axis=0).take(columns, axis=1)
 
     def in_photo(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Where sample pixels lie, as fractions of the photo. Outside the frame, its edge."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
+import numpy as np
 from pydantic import Field
 
 from flaresynth.recipe.models import MAX_SIDE, Split
@@ -18,6 +20,9 @@ RENDERER_VERSION = 1
 
 Sample = dict[str, "NDArray[Any]"]
 """One row of every stored array."""
+
+PICTURES = ("input", "target", "flare")
+"""The layers that show light. The others describe them."""
 
 DEPTHS = "light_depth"
 """The array that a manifest also holds, so that samples can be made again without depth."""
@@ -35,6 +40,11 @@ class ArraySpec(Model):
     @property
     def is_image(self) -> bool:
         return "y" in self.axes
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass

@@ -9,15 +9,14 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from flaresynth.recipe.models import Backgrounds
-from flaresynth.synthesis.framing import Framing
-from flaresynth.synthesis.interface import Sample
+from flaresynth.synthesis.framing import Framing, picture_of
+from flaresynth.synthesis.interface import PICTURES, Sample
 from flaresynth.synthesis.randomness import Draws, shuffled
 from flaresynth.training.config import TrainConfig
 from flaresynth.training.data import TrainingData
 
 Batch = dict[str, Tensor]
 
-_LAYERS = ("input", "target", "flare")
 _KEPT_BYTES = 256 * 10**6
 
 
@@ -44,7 +43,7 @@ class Batches(Dataset[Batch]):
         shape = sample["input"].shape[1], sample["input"].shape[0]
         framing = Framing.draw(Draws(seed, position, "crop"), shape, (size, size), self._framing)
         return {
-            **{name: framing.cropped(sample[name]) for name in _LAYERS if name in sample},
+            **{name: picture_of(framing.view(sample[name])) for name in PICTURES if name in sample},
             **({"gamma": sample["gamma"]} if "gamma" in sample else {}),
             "index": np.array(index),
         }
@@ -54,13 +53,13 @@ class Batches(Dataset[Batch]):
         if index in self._kept:
             return self._kept[index]
         sample = self._data.train.arrays(index)
-        sample.pop("mask", None)
+        sample = {name: sample[name] for name in (*PICTURES, "gamma") if name in sample}
         height, width = sample["input"].shape[:2]
         scale = self._config.size / min(height, width)
         if self._config.fit == "resize" and scale != 1:
             size = round(width * scale), round(height * scale)
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-            for name in sample.keys() & _LAYERS:
+            for name in sample.keys() & PICTURES:
                 sample[name] = cv2.resize(sample[name], size, interpolation=method)
         self._room -= sum(values.nbytes for values in sample.values())
         if self._room >= 0:
@@ -86,4 +85,4 @@ def load_batches(
     )
     for batch in loader:
         moved = {name: values.to(device, non_blocking=True) for name, values in batch.items()}
-        yield moved | {n: moved[n].permute(0, 3, 1, 2) / 255 for n in _LAYERS if n in moved}
+        yield moved | {n: moved[n].permute(0, 3, 1, 2) / 255 for n in PICTURES if n in moved}

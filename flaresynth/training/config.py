@@ -22,8 +22,10 @@ def _as_list(value: Any) -> Any:
 
 
 class Optimizer(Section):
+    kind: Literal["adam", "muon"] = "adam"
+    """`muon` takes over the hidden layers from Adam. It learns much more from a short run."""
     rate: _Positive = 1e-4
-    """Adam's learning rate."""
+    """The learning rate."""
     betas: tuple[_Decay, _Decay] = (0.9, 0.99)
     """Adam's two decay rates."""
     warmup: Annotated[Whole, Field(ge=0)] = 0

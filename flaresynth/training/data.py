@@ -97,8 +97,8 @@ def _synthetic(train: Samples, val: Samples | None, description: str, fresh: boo
     licences = {"backgrounds": plan.inputs.backgrounds_licence} | {
         f"{COLLECTION_TITLES[each.kind]} flares": each.licence for each in plan.inputs.collections
     }
-    clipped = plan.recipe["composite"]["mode"] == "clipped"
-    return TrainingData(train, val, description, plan.id, licences, fresh, clipped)
+    adds_up = Recipe.model_validate(plan.recipe).layers_add_up
+    return TrainingData(train, val, description, plan.id, licences, fresh, adds_up)
 
 
 def _content_id(pairs: Iterable[Pair]) -> str:

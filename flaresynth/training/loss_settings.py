@@ -10,6 +10,8 @@ from flaresynth.recipe.models import Section, Weight
 class LossSettings(Section):
     l1: Weight = 0.5
     """The weight of the mean absolute error, for the clean image and again for the flare."""
+    rmse: Weight = 0.0
+    """The weight of each image's root mean square error, likewise. It is not in Flare7K++."""
     perceptual: Weight = 0.5
     """The weight of the VGG feature distance, for each of the two. 0 needs no download."""
     reconstruction: Weight = 1.0
@@ -20,6 +22,6 @@ class LossSettings(Section):
 
     @model_validator(mode="after")
     def _supervises_the_clean_image(self) -> Self:
-        if not (self.l1 or self.perceptual):
-            raise ValueError("l1 or perceptual must be above 0, or nothing uses the target")
+        if not (self.l1 or self.rmse or self.perceptual):
+            raise ValueError("l1, rmse or perceptual must be above 0, or nothing uses the target")
         return self

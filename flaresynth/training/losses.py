@@ -47,6 +47,9 @@ class FlareLoss(nn.Module):
         if self.settings.l1:
             errors = [functional.l1_loss(*pair) for pair in supervised]
             terms["l1"] = self.settings.l1 * torch.stack(errors).sum()
+        if self.settings.rmse:
+            squares = [(ours - theirs).square().mean((1, 2, 3)) for ours, theirs in supervised]
+            terms["rmse"] = self.settings.rmse * (torch.stack(squares) + 1e-8).sqrt().mean(1).sum()
         if self.vgg:
             distances = [self.vgg(*pair) for pair in supervised]
             terms["perceptual"] = self.settings.perceptual * torch.stack(distances).sum()

@@ -4,17 +4,16 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from flaresynth.errors import InputError
-from flaresynth.pipeline.runner import Device, no_such_device
+from flaresynth.pipeline.runner import Device
 from flaresynth.progress import Progress
 from flaresynth.sources.images import UnreadableError, check_image, decode_image
 from flaresynth.training.checkpoints import load_checkpoint
+from flaresynth.training.devices import choose_device
 from flaresynth.training.inference import WORKING_SIZE, check_working_size, restore_pixels
 from flaresynth.training.result_files import write_result
 from flaresynth.training.result_names import name_results
@@ -53,7 +52,7 @@ def restore(
     own, if given. An unreadable image is named and passed over; the others are still restored.
     """
     check_working_size(working_size)
-    place, messages = _choose_device(device), Progress(progress)
+    place, messages = choose_device(device), Progress(progress)
     given = [images] if isinstance(images, str | os.PathLike) else images
     folder = _local(out)
     flares, pictures = (None if f is None else _local(f) for f in (flare_out, side_by_side_out))
@@ -85,16 +84,6 @@ def restore(
                 results[str(source)] = str(folder / name)
             bar.update()
     return Restored(str(folder), results, unreadable, network.settings.name, place)
-
-
-def _choose_device(device: Device) -> str:
-    if device not in get_args(Device):
-        raise InputError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}.")
-    usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
-    chosen = next((name for name in usable if usable[name] and device in ("auto", name)), None)
-    if chosen is None:
-        raise no_such_device(device, "on this machine")
-    return chosen
 
 
 def _local(location: Location) -> Path:

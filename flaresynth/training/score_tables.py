@@ -4,12 +4,16 @@ import csv
 import io
 from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flaresynth.errors import InputError
 from flaresynth.progress import counted
 from flaresynth.sources.folder import Folder, open_folder
 from flaresynth.sources.images import IMAGE_SUFFIXES
 from flaresynth.training.evaluating import METRICS, Evaluation, Location
+
+if TYPE_CHECKING:
+    from flaresynth.training.scoring import Score
 
 _LABELS = {
     "psnr": "PSNR",
@@ -18,6 +22,7 @@ _LABELS = {
     "lpips_flare7k": "LPIPS (Flare7K)",
     "g_psnr": "G-PSNR",
     "s_psnr": "S-PSNR",
+    "clean_psnr": "PSNR on clean photos",
 }
 
 
@@ -29,6 +34,20 @@ def format_table(evaluation: Evaluation) -> str:
         values = [column[metric].value for column in columns]
         cells = ["-" if value is None else f"{value:.4f}" for value in values]
         rows.append([_LABELS[metric], f"{columns[0][metric].images:,}", *cells])
+    return _with_notes(rows, evaluation)
+
+
+def format_score(score: "Score") -> str:
+    summary = score.summary()
+    rows = [["Metric", "Input", "Trained", "Spread", "By seed"]]
+    for metric, values in score.by_seed().items():
+        cells = [summary["input"].get(metric), summary[metric], summary["spread"][metric]]
+        shown = ["-" if value is None else f"{float(value):.3f}" for value in cells]
+        rows.append([_LABELS[metric], *shown, " ".join(f"{value:.3f}" for value in values)])
+    return f"{_with_notes(rows, score.evaluation)}\n{score.samples:,} samples a seed"
+
+
+def _with_notes(rows: list[list[str]], evaluation: Evaluation) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

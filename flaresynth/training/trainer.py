@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from torch import Tensor
+from torch.nn import Parameter
+from torch.optim import Optimizer
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from flaresynth.errors import FlaresynthError
@@ -15,6 +17,7 @@ from flaresynth.synthesis.randomness import Draws
 from flaresynth.training.batches import Batch
 from flaresynth.training.config import TrainConfig
 from flaresynth.training.losses import FlareLoss
+from flaresynth.training.muon import Muon, suits_muon
 from flaresynth.training.networks import Restorer
 
 _MOST_SKIPS = 50
@@ -38,6 +41,13 @@ def _compiles(config: TrainConfig, device: torch.device) -> bool:
     return bool(able) and config.steps >= _STEPS_WORTH_COMPILING
 
 
+def _optimizers(config: TrainConfig, weights: list[Parameter]) -> dict[str, Optimizer]:
+    hidden = [w for w in weights if config.optimizer.kind == "muon" and suits_muon(w)]
+    rest = [w for w in weights if not (hidden and suits_muon(w))]
+    adam = torch.optim.Adam(rest, betas=config.optimizer.betas, fused=True)
+    return {"adam": adam, "muon": Muon(hidden)} if hidden else {"adam": adam}
+
+
 class Trainer:
     def __init__(
         self, config: TrainConfig, network: Restorer, loss: FlareLoss, accelerator: Accelerator
@@ -48,7 +58,7 @@ class Trainer:
         self.average: Restorer = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.precision, self.compiled = _precision(config, device), _compiles(config, device)
         self._weights = list(self.network.parameters())
-        self._optimizer = torch.optim.Adam(self._weights, betas=config.optimizer.betas, fused=True)
+        self._optimizers = _optimizers(config, self._weights)
         self._scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._forward: Any = accelerator.prepare_model(self.network)
         self._loss: Any = loss.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -61,13 +71,14 @@ class Trainer:
         # Stochastic depth then depends on the step alone, and no generator needs saving.
         torch.manual_seed(Draws(config.seed, self.steps_taken, accelerator.process_index).bits())
         rate = config.optimizer.rate_at(self.steps_taken, config.steps)
-        self._optimizer.param_groups[0]["lr"] = rate
         mixed = self.precision != torch.float32
         with torch.autocast(accelerator.device.type, self.precision if mixed else None, mixed):
             output = self._forward(batch["input"])
             terms = self._loss(output, batch)
         accelerator.backward(self._scaler.scale(terms["total"]))
-        self._scaler.unscale_(self._optimizer)
+        for optimizer in self._optimizers.values():
+            optimizer.param_groups[0]["lr"] = rate
+            self._scaler.unscale_(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self._weights, config.optimizer.clip or math.inf)
         self._update(finite=bool(norm.isfinite()))
 
@@ -89,7 +100,8 @@ class Trainer:
                 "--set machine.precision=float32, or start again with a lower optimizer.rate."
             )
         if finite:
-            self._scaler.step(self._optimizer)
+            for optimizer in self._optimizers.values():
+                self._scaler.step(optimizer)
             # A slow average would otherwise remember the first, random weights for long.
             decay = min(self._config.ema, self.steps_taken / (self.steps_taken + 9))
             get_ema_multi_avg_fn(decay)(list(self.average.parameters()), self._weights, None)
@@ -98,7 +110,7 @@ class Trainer:
         for copied, buffer in zip(copy_of.buffers(), source.buffers(), strict=True):
             copied.copy_(buffer)
         self._scaler.update()
-        self._optimizer.zero_grad()
+        self.network.zero_grad()
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self.steps_taken} | {n: p.state_dict() for n, p in self._parts().items()}
@@ -113,6 +125,6 @@ class Trainer:
         return {
             "network": self.network,
             "average": self.average,
-            "optimizer": self._optimizer,
+            **self._optimizers,
             "scaler": self._scaler,
         }

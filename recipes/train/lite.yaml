@@ -9,13 +9,15 @@ fit: resize
 ema: 0.99
 
 optimizer:
-  rate: 2e-3
+  kind: muon
+  rate: 3e-3
   warmup: 100
   cooldown: 0.7
   clip: 1
 
 loss:
-  l1: 1
+  l1: 0
+  rmse: 1
   perceptual: 0
   reconstruction: 0
 

@@ -21,6 +21,7 @@ from flaresynth.training.batches import Batches
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.config import Optimizer
 from flaresynth.training.data import open_stored
+from flaresynth.training.muon import orthogonalised
 from flaresynth.training.trainer import Trainer
 
 TINY = {"network.width": 4, "size": 32, "batch_size": 4, "optimizer.warmup": 0, "steps": 6}
@@ -164,7 +165,7 @@ def test_nan_never_reaches_a_checkpoint(built, tmp_path, monkeypatch, precision)
     train(built, tmp_path, {"network.name": "unet", "machine.precision": precision})
     state = torch.load(tmp_path / "state.pt")
     assert all(value.isfinite().all() for value in state["network"].values())
-    assert state["optimizer"]["state"][0]["step"] in (1, 2, 3, 4)
+    assert state["adam"]["state"][0]["step"] in (1, 2, 3, 4)
 
 
 def test_a_diverged_run_stops_and_keeps_its_checkpoint(built, tmp_path, monkeypatch):
@@ -190,6 +191,15 @@ def test_the_checkpoint_is_the_moving_average(built, tmp_path, monkeypatch):
         expected = decay * expected + (1 - decay) * weights
     saved = next(load_checkpoint(tmp_path).network.parameters())
     assert (saved - expected).abs().max() < 1e-6 < (saved - history[-1]).abs().max()
+
+
+@pytest.mark.parametrize("shape", [(16, 144), (96, 32)])
+def test_muon_steps_along_the_gradients_singular_vectors(shape):
+    gradient = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    gains = left.T @ orthogonalised(gradient) @ right.T
+    assert gains.diag().min() > 0.6 and gains.diag().max() < 1.3
+    assert (gains - gains.diag().diag()).abs().max() < 1e-3
 
 
 def test_worked_learning_rates():

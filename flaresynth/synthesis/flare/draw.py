@@ -1,18 +1,21 @@
 """Every random choice of a flare sample."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from flaresynth.recipe.models import Recipe, Split
-from flaresynth.sources.inventory import Flare, Inventory, split_share
+from flaresynth.sources.inventory import Flare, Group, Inventory, split_share
+from flaresynth.synthesis.camera import Capture
 from flaresynth.synthesis.framing import Framing
+from flaresynth.synthesis.grading import Grading
 from flaresynth.synthesis.randomness import Draws, shuffled, single
 
 REFERENCE_SIZE = 512
 """The sample size at which a recipe's lengths hold."""
 ASSET_SIZE = 1440
 """The side of a flare's canvas at that sample size."""
+_FANNING = 10  # degrees
 
 
 def length_unit(recipe: Recipe) -> float:
@@ -28,6 +31,11 @@ class Copy:
     shift: tuple[float, float]
     """Of the asset's centre from the frame's, in sample pixels."""
     flips: tuple[bool, bool]
+    bare: bool = False
+    """A light that makes no flare."""
+    distance: float = 1.0
+    """For recipes that draw their depths."""
+    tint: tuple[float, ...] = (1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,12 @@ class FlareRecord:
     fov: float
     steepness: float | None
     """None for clipped compositing."""
+    intensity: float
+    veil: float
+    mirror: float
+    on_lamps: bool
+    grading: Grading | None
+    capture: Capture
 
 
 class SplitDrawer:
@@ -61,7 +75,9 @@ class SplitDrawer:
         self._recipe, self._split = recipe, split
         self._photos, self._assets = inventory.backgrounds, inventory.flares
         self._weights = [collection.weight for collection in inventory.collections]
-        self.backgrounds = split_share(len(self._photos), split, recipe, "distinct photo")
+        groups = inventory.background_groups or [Group(count=len(self._photos), weight=1)]
+        self._photo_weights = [group.weight for group in groups]
+        self.backgrounds = self._shares([group.count for group in groups], "photo")
         self.flares = self._shares([len(c.flares) for c in inventory.collections], "flare")
         ghosts = [len(c.reflective) for c in inventory.collections]
         self.reflective = self._shares(ghosts, "reflective flare")
@@ -79,8 +95,8 @@ class SplitDrawer:
         return Draws(self._recipe.seed, self._split, index, stage)
 
     def background(self, index: int) -> int:
-        count = len(self.backgrounds)
-        return self.backgrounds[shuffled(index, count, self._recipe.seed, self._split, "photo")]
+        photos = self.backgrounds[self._stage(index, "folder").weighted(self._photo_weights)]
+        return photos[shuffled(index, len(photos), self._recipe.seed, self._split, "photo")]
 
     def choose(self, index: int) -> Choice:
         draws = self._stage(index, "flare")
@@ -97,6 +113,12 @@ class SplitDrawer:
         exposure = self._stage(index, "exposure")
         count = self._stage(index, "count").integer(*recipe.lights.count)
         steepness = self._stage(index, "composite").uniform(*recipe.composite.steepness)
+        lens = self._stage(index, "lens")
+        clean, aligned = lens.chance(recipe.flares.clean), lens.chance(recipe.lights.aligned)
+        copies = [self._copy(self._stage(index, f"copy {k}"), asset, k > 0) for k in range(count)]
+        if aligned:
+            copies = [_aligned(copy, copies[0]) for copy in copies]
+        dirt = 0 if clean else 1
         return FlareRecord(
             choice=choice,
             framing=Framing.draw(
@@ -109,15 +131,21 @@ class SplitDrawer:
             background_gain=exposure.uniform(*recipe.backgrounds.gain),
             noise_sigma=single(recipe.backgrounds.noise * exposure.normal() ** 2),
             noise_seed=exposure.bits(),
-            copies=tuple(self._copy(self._stage(index, f"copy {k}"), asset) for k in range(count)),
+            copies=tuple(replace(copy, bare=True) if clean else copy for copy in copies),
             blur_sigma=single(
-                length_unit(recipe) * self._stage(index, "blur").uniform(*recipe.flares.blur)
+                dirt * length_unit(recipe) * self._stage(index, "blur").uniform(*recipe.flares.blur)
             ),
             fov=self._stage(index, "camera").uniform(*recipe.lights.fov),
             steepness=steepness if recipe.composite.mode == "convex" else None,
+            intensity=lens.log_uniform(*recipe.lights.intensity),
+            veil=dirt * lens.uniform(*recipe.flares.veil),
+            mirror=dirt * lens.uniform(*recipe.lights.mirror),
+            on_lamps=lens.chance(recipe.lights.on_lamps),
+            grading=Grading.draw(self._stage(index, "grade"), recipe.grade),
+            capture=Capture.draw(self._stage(index, "capture"), recipe.camera),
         )
 
-    def _copy(self, draws: Draws, asset: Flare) -> Copy:
+    def _copy(self, draws: Draws, asset: Flare, may_be_bare: bool) -> Copy:
         settings = self._recipe.flares
         longest = max(asset.width, asset.height, ASSET_SIZE)
         extent = (asset.width / longest, asset.height / longest) if asset.light else (1.0, 1.0)
@@ -131,4 +159,13 @@ class SplitDrawer:
             shear=draws.uniform(*settings.shear),
             shift=(draws.uniform(-x, x), draws.uniform(-y, y)),
             flips=(draws.chance(settings.flip), draws.chance(settings.flip)),
+            bare=draws.chance(self._recipe.lights.bare) and may_be_bare,
+            distance=draws.log_uniform(1, self._recipe.depth.far_ratio),
         )
+
+
+def _aligned(copy: Copy, first: Copy) -> Copy:
+    """Streaks from one wipe fan out a little across the frame."""
+    turn = (copy.rotation - first.rotation + 180) % 360 - 180
+    rotation = single(first.rotation + _FANNING * turn / 180)
+    return replace(copy, rotation=rotation, shear=first.shear, flips=first.flips)

@@ -1,208 +1,152 @@
-"""Scattering flares of our own: glare, shimmer, streaks and a light, from a seed and a number.
+"""Scattering flares of our own, from a seed and a number.
 
-The parts add up to one field of brightness in encoded units, which is tinted where it is below 1
-and runs to white above.
+A flare is a lamp's shape convolved with what a dirty lens makes of a point: glare, grained by
+diffraction, and streaks. All of it is in linear light, with white at 1.
 """
 
-import colorsys
 import functools
 import math
+from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from flaresynth.optics.arrays import Floats, Pixels, kernel
 from flaresynth.synthesis.flare.cleaning import smoothstep
+from flaresynth.synthesis.flare.diffraction import Field, diffraction_grain
 from flaresynth.synthesis.flare.draw import ASSET_SIZE
+from flaresynth.synthesis.flare.lamp_shapes import lamp_colour, lamp_shape
 from flaresynth.synthesis.randomness import Draws
 
 GENERATOR_VERSION = 1
 """Raise it, with a changelog line, for any change to generated flares or ghosts."""
 
-Field = NDArray[np.float32]
-
-_CENTRE = (ASSET_SIZE - 1) / 2
-_ANGLES = 8192
-_RADIUS_STEPS = 4
-_RADII = np.arange(1024 * _RADIUS_STEPS) / _RADIUS_STEPS
+_SIDE = ASSET_SIZE // 2  # what is convolved with a lamp needs no finer grid
+_ANGLES = 4096
 _TURN = np.arange(_ANGLES) * (math.tau / _ANGLES)
-_TONE_STEPS, _WHITE = 1024, 2
-_DECAY_STEPS = 256
-_DECAY = np.append(np.exp(-np.arange(8 * _DECAY_STEPS) / _DECAY_STEPS), 0).astype(np.float32)
 
 
 def generate_flare(seed: int, number: int) -> tuple[Pixels, Pixels]:
-    """A 1440 px flare that includes its light, and the light alone."""
+    """A 1440 px flare that includes its light, and the light as a clean lens shows it."""
 
     def stage(name: str) -> Draws:
         return Draws("generated flare", seed, number, name)
 
-    core_radius = stage("size").log_uniform(3.5, 20)
-    direction = stage("direction").uniform(0, math.pi)
-    field = np.empty((ASSET_SIZE, ASSET_SIZE), np.float32)
-    glare = _glare(stage("glare"), core_radius, direction)
-    rays = _shimmer(stage("shimmer"), core_radius)
-    _radial_parts(field, *_polar_grid(), *glare, rays, _DECAY)
-    _add_streaks(field, stage("streaks"), core_radius, direction)
-    box, lamp = _add_lamp(field, stage("lamp"), core_radius)
+    lamp, radius = lamp_shape(stage("lamp"))
+    glare = _glare(stage("glare"), radius)[..., None] * diffraction_grain(stage("grain"), _SIDE)
+    point = glare + _streaks(stage("streaks"), radius)
+    # The lamp's inner part outshines its rim, so it blurs less than its outline would.
+    spread = cv2.resize(lamp, None, fx=0.35, fy=0.35, interpolation=cv2.INTER_AREA)
+    scattered = np.asarray(cv2.filter2D(point, -1, spread / spread.sum()), np.float32)
+    scattered *= smoothstep((1 - _polar_grid()[0] / _SIDE) / 0.35)[..., None]
 
-    flare = np.empty((ASSET_SIZE, ASSET_SIZE, 3), np.uint8)
-    _tone(field, _tones(stage("colour")), _polar_grid()[0], _halo(stage("halo")), flare)
-    light = np.zeros_like(flare)
-    light[box, box] = np.rint(flare[box, box] * lamp[..., None])
-    return flare, light
-
-
-def lamp_colour(draws: Draws) -> Floats:
-    """Encoded RGB with a largest channel of 1: sodium, warm or cool white, or any hue."""
-    hues, saturations = [
-        ((0.05, 0.13), (0.55, 0.95)),
-        ((0.03, 0.17), (0.08, 0.4)),
-        ((0.52, 0.75), (0.1, 0.5)),
-        ((0.0, 1.0), (0.45, 0.95)),
-    ][draws.weighted([0.22, 0.2, 0.2, 0.38])]
-    return np.array(colorsys.hsv_to_rgb(draws.uniform(*hues), draws.uniform(*saturations), 1))
+    total = np.asarray(cv2.resize(scattered, (ASSET_SIZE, ASSET_SIZE)), np.float32)
+    clean = _through_a_clean_lens(stage("bloom"), lamp, radius)
+    box = (slice((ASSET_SIZE - len(clean)) // 2, (ASSET_SIZE + len(clean)) // 2),) * 2
+    total[box] += clean
+    colour = (lamp_colour(stage("colour")) ** 2).astype(np.float32)
+    light = np.zeros(total.shape, np.uint8)
+    light[box] = _encoded(clean, colour)
+    return _encoded(total, colour), light
 
 
 @functools.cache
-def _polar_grid() -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
-    """Each pixel's index into `_RADII` and into `_TURN`."""
-    axis = np.arange(ASSET_SIZE) - _CENTRE
-    radius = np.rint(np.hypot(axis, axis[:, None]) * _RADIUS_STEPS)
-    angle = np.rint(np.arctan2(axis[:, None], axis) / math.tau * _ANGLES) % _ANGLES
-    return radius.astype(np.uint16), angle.astype(np.uint16)
+def _polar_grid() -> tuple[Field, Field]:
+    """Each cell's radius in pixels of the asset, and its angle in steps of `_TURN`."""
+    axis = 2 * np.arange(_SIDE) - (_SIDE - 1)
+    angle = np.arctan2(axis[:, None], axis) * (_ANGLES / math.tau)
+    return np.hypot(axis, axis[:, None]).astype(np.float32), angle.astype(np.float32)
 
 
-def _glare(draws: Draws, core_radius: float, direction: float) -> tuple[Floats, Floats]:
-    """By radius: the part that is even all round and the part that varies; then by angle."""
-    width = core_radius + draws.log_uniform(8, 90)
-    glow = draws.uniform(0.35, 0.85) * (1 + (_RADII / width) ** 2) ** -draws.uniform(0.4, 1.0)
-    reach = min(width * draws.uniform(3, 10), 700)
-    rim = 0.08 if draws.chance(0.25) else 0.9  # some lenses end the glare in a visible disc
-    glow *= smoothstep((1 - _RADII / reach) / rim)
-    veil = draws.uniform(0.04, 0.2) * draws.chance(0.4) * smoothstep(1 - _RADII / 720)
-    # The glare is often missing beside the main streak.
-    beside = np.sin(_TURN - direction) / draws.uniform(0.15, 0.5)
-    by_angle = 1 - draws.uniform(0.4, 0.9) * draws.chance(0.35) * np.exp(-(beside**2))
-    varying = glow * smoothstep(_RADII / (2 * core_radius + 20)) + veil
-    return np.stack([glow + veil - varying, varying]), by_angle * (1 + 0.06 * _ripple(draws, 4))
+def _glare(draws: Draws, lamp_radius: float) -> Field:
+    """A tight glow, a near one and a far one, each falling off as (1 + (r/s)²)^−p."""
+    radius = _polar_grid()[0]
+    glare = np.zeros_like(radius)
+    for height, width in (
+        (draws.log_uniform(0.15, 2), lamp_radius * draws.uniform(1, 2) + 4),
+        (draws.log_uniform(0.06, 0.9), lamp_radius + draws.log_uniform(8, 55)),
+        (draws.log_uniform(0.002, 0.06), draws.log_uniform(90, 330)),
+    ):
+        glare += height * (1 + (radius / width) ** 2) ** -draws.uniform(1, 2)
+    return glare
+
+
+def _streaks(draws: Draws, lamp_radius: float) -> Field:
+    """Grease wiped one way scatters across the wipe: a fan of rays on both sides of the lamp."""
+    radius, angle = _polar_grid()
+    streaks = np.zeros((_SIDE, _SIDE, 3), np.float32)
+    for number in range(draws.weighted([0.12, 0.58, 0.2, 0.06, 0.04])):
+        height = draws.log_uniform(0.45, 3) * (draws.uniform(0.15, 0.8) if number else 1)
+        width = draws.log_uniform(0.012, 0.13)
+        # A curved wipe bends both sides the same way.
+        bend = draws.uniform(-0.15, 0.15) / _SIDE * (_ANGLES / math.tau)
+        turned = angle - draws.uniform(0, _ANGLES)
+        turned += bend * radius * np.sign(np.cos(turned * (math.tau / _ANGLES)))
+        # Near the lamp a streak is as wide as the lamp, however narrow its fan.
+        root = (2 + lamp_radius) * draws.uniform(0.3, 1.2)
+        turned -= _off_axis(turned, _ANGLES) * (1 - radius / np.hypot(radius, root / width))
+        fan = _fan(draws, width)[np.rint(turned).astype(np.int32) % _ANGLES]
+        knee, reach = lamp_radius + draws.log_uniform(25, 130), draws.log_uniform(180, 900)
+        radii = np.arange(2 * _SIDE, dtype=np.float32)[:, None]
+        # Longer waves scatter farther, and evenly spaced grooves part the colours.
+        scaled = radii / np.array([1.1, 1, 0.88]) ** draws.uniform(0, 1)
+        along = (1 + (scaled / knee) ** 2) ** -draws.uniform(0.5, 0.9) * np.exp(-scaled / reach)
+        along *= 1 + draws.uniform(0, 0.6) ** 2 * np.cos(scaled / draws.uniform(12, 45))
+        along *= height * (0.05 / width) ** 0.2
+        streaks += fan[..., None] * along.astype(np.float32).take(radius.astype(np.int32), axis=0)
+    return streaks
+
+
+def _off_axis(angles: NDArray[Any], turn: float) -> NDArray[Any]:
+    """From the nearer of the directions 0 and half a turn."""
+    return angles - turn / 2 * np.rint(angles * (2 / turn))
+
+
+def _fan(draws: Draws, width: float) -> Field:
+    """By angle: two opposite lobes of uneven rays."""
+    off_axis = _off_axis(_TURN, math.tau)
+    lobes = np.exp(-(np.abs(off_axis / width) ** draws.uniform(1.2, 3)))
+    skirt = draws.log_uniform(0.01, 0.15) * np.exp(-((off_axis / (4 * width)) ** 2))
+    rays = np.exp(draws.uniform(0.1, 0.5) * _ripple(draws, min(round(4 / width), 120)))
+    sides = 1 + draws.uniform(-0.6, 0.6) * np.cos(_TURN)
+    return np.asarray((lobes + skirt) * rays * sides, np.float32)
 
 
 def _ripple(draws: Draws, waves: int) -> Floats:
-    """Smooth noise round the circle, of unit variance."""
+    """Smooth noise of unit variance that repeats each half turn, as a power spectrum does."""
     spectrum = np.zeros(_ANGLES // 2 + 1, complex)
-    spectrum[1 : waves + 1] = [complex(draws.normal(), draws.normal()) for _ in range(waves)]
+    spectrum[2 : 2 * waves + 1 : 2] = [
+        complex(draws.normal(), draws.normal()) for _ in range(waves)
+    ]
     noise = np.fft.irfft(spectrum)
     return np.asarray(noise / noise.std())
 
 
-def _shimmer(draws: Draws, core_radius: float) -> Floats:
-    """By angle: each ray's brightness, and its decay per step of `_RADII`."""
-    ripple = _ripple(draws, round(draws.log_uniform(14, 160)))
-    rays = smoothstep((ripple + 1) / 3.5).astype(np.float64)
-    brightness = draws.uniform(0.15, 0.7) * draws.chance(0.85) * rays
-    length = (core_radius + draws.log_uniform(12, 90)) * (0.6 + 0.7 * rays)
-    blades, phase, sharpness = draws.integer(3, 9), draws.uniform(0, math.pi), draws.uniform(8, 60)
-    spikes = draws.chance(0.25) * np.abs(np.cos(blades * _TURN + phase)) ** sharpness
-    brightness += draws.uniform(0.25, 0.6) * spikes
-    length *= 1 + 0.6 * spikes
-    return np.stack([brightness, _DECAY_STEPS / _RADIUS_STEPS / np.minimum(length, 130)])
+def _through_a_clean_lens(draws: Draws, lamp: Field, radius: float) -> Field:
+    """The lamp, far brighter than white, in the bloom that even a clean lens gives it."""
+    width = (3 + 0.6 * radius) * draws.log_uniform(0.5, 1.8)
+    reach = math.ceil(7 * width)
+    padded = np.pad(lamp, reach)
+    outside = cv2.distanceTransform((padded < 0.5).astype(np.uint8), cv2.DIST_L2, 0)
+    bloom = (
+        draws.uniform(0.4, 1.2) * (1 + outside / width) ** -2.5 * smoothstep(1 - outside / reach)
+    )
+    light = cv2.GaussianBlur(draws.log_uniform(3, 12) * padded + bloom, (0, 0), 1.0)
+    return np.asarray(light[..., None].repeat(3, axis=2), np.float32)
 
 
-def _add_streaks(field: Field, draws: Draws, core_radius: float, direction: float) -> None:
-    for number in range(draws.weighted([0.08, 0.52, 0.22, 0.12, 0.06])):
-        angle = direction + (draws.uniform(0.15, math.pi - 0.15) if number else 0)
-        width = draws.log_uniform(1.2, 3 + 0.5 * core_radius)
-        fan = draws.log_uniform(0.004, 0.1) * draws.chance(0.7)
-        brightness = draws.uniform(0.45, 1.1) * (draws.uniform(0.4, 1) if number else 1)
-        length = draws.uniform(330, 760)
-        for side in (0, math.pi):
-            shape = (
-                width,
-                fan,
-                length * draws.uniform(0.75, 1),
-                brightness * draws.uniform(0.7, 1),
-            )
-            _add_streak(field, math.cos(angle + side), math.sin(angle + side), *shape, _DECAY)
-
-
-def _add_lamp(field: Field, draws: Draws, radius: float) -> tuple[slice, Field]:
-    """Add an oval lamp and its bloom. Returns the square that they cover, and the lamp's mask."""
-    reach = math.ceil(10 * radius)
-    box = slice(ASSET_SIZE // 2 - reach, ASSET_SIZE // 2 + reach)
-    axis = np.arange(-reach, reach) + 0.5
-    turn, stretch = draws.uniform(0, math.pi), 1 + draws.uniform(0, 1) ** 3
-    along = (axis * math.cos(turn) + axis[:, None] * math.sin(turn)) / stretch
-    across = axis[:, None] * math.cos(turn) - axis * math.sin(turn)
-    outside = np.maximum(np.hypot(along, across) / radius - 1, 0)
-    field[box, box] += _WHITE * np.exp(-outside / draws.uniform(0.15, 0.5))
-    return box, smoothstep(1 - outside / draws.uniform(0.5, 0.9))
-
-
-def _tones(draws: Draws) -> Field:
-    """The colour, from 0 to 255, at each brightness."""
-    level = np.arange(_WHITE * _TONE_STEPS + 1)[:, None] / _TONE_STEPS
-    colour = lamp_colour(draws)
-    whiteness = smoothstep((level - draws.uniform(0.3, 0.6)) / 1.4)
-    shoulder = np.tanh(1.1 * level) / np.tanh(1.1 * _WHITE)
-    return np.asarray(255 * shoulder * (colour + (1 - colour) * whiteness), np.float32)
-
-
-def _halo(draws: Draws) -> Field:
-    """By radius, a faint ring whose size follows the wavelength."""
-    radii = draws.uniform(70, 260) * np.array([1.1, 1.0, 0.9])
-    ring = np.exp(-(((_RADII[:, None] / radii - 1) / draws.uniform(0.08, 0.18)) ** 2))
-    return np.asarray(draws.uniform(6, 22) * draws.chance(0.15) * ring, np.float32)
+def _encoded(linear: Field, colour: Field) -> Pixels:
+    out = np.empty(linear.shape, np.uint8)
+    _develop(linear.reshape(-1, 3), colour, out.reshape(-1, 3))
+    return out
 
 
 @kernel
-def _radial_parts(
-    field: Field,
-    radii: NDArray[np.uint16],
-    angles: NDArray[np.uint16],
-    glare: Floats,
-    glare_by_angle: Floats,
-    rays: Floats,
-    decay: Field,
-) -> None:
-    for y in range(len(field)):
-        for x in range(len(field)):
-            radius, angle = radii[y, x], angles[y, x]
-            ray = rays[0, angle] * decay[min(int(radius * rays[1, angle]), len(decay) - 1)]
-            field[y, x] = glare[0, radius] + glare[1, radius] * glare_by_angle[angle] + ray
-
-
-@kernel
-def _add_streak(
-    field: Field,
-    cos: float,
-    sin: float,
-    width: float,
-    fan: float,
-    length: float,
-    brightness: float,
-    decay: Field,
-) -> None:
-    """One ray from the centre, which widens and fades along its length."""
-    for y in range(len(field)):
-        for x in range(len(field)):
-            along = (x - _CENTRE) * cos + (y - _CENTRE) * sin
-            across = abs((y - _CENTRE) * cos - (x - _CENTRE) * sin)
-            spread = width + fan * along
-            if along < 0 or along >= length or across >= 8 * spread:
-                continue
-            offset = across / spread
-            core = decay[min(int(offset * offset * _DECAY_STEPS), len(decay) - 1)]
-            profile = 0.8 * core + 0.2 * decay[int(offset * _DECAY_STEPS)]
-            left = 1 - along / length
-            fading = left * (0.45 + 0.55 * left) * math.sqrt(math.sqrt(width / spread))
-            field[y, x] += brightness * profile * fading
-
-
-@kernel
-def _tone(field: Field, tones: Field, radii: NDArray[np.uint16], halo: Field, out: Pixels) -> None:
-    for y in range(len(field)):
-        for x in range(len(field)):
-            step = min(int(field[y, x] * _TONE_STEPS), len(tones) - 1)
-            for c in range(3):
-                out[y, x, c] = min(tones[step, c] + halo[radii[y, x], c] + 0.5, 255)
+def _develop(linear: Field, colour: Field, out: Pixels) -> None:
+    """At a gamma of 2. A sensor's channels leak into each other, so any bright light is white."""
+    for i in range(len(out)):
+        leak = min(max(linear[i, 1] - 0.6, 0), 2.4) / 2.4
+        for c in range(3):
+            value = max(linear[i, c], 0) * (colour[c] + leak * (1 - colour[c]))
+            out[i, c] = 255 * math.sqrt(min(value, 1)) + 0.5

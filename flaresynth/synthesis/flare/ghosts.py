@@ -7,7 +7,7 @@ import numpy as np
 from flaresynth.optics.arrays import Floats, Pixels
 from flaresynth.synthesis.flare.cleaning import smoothstep
 from flaresynth.synthesis.flare.draw import ASSET_SIZE
-from flaresynth.synthesis.flare.generator import lamp_colour
+from flaresynth.synthesis.flare.lamp_shapes import lamp_colour
 from flaresynth.synthesis.randomness import Draws
 
 

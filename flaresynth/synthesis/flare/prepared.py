@@ -33,28 +33,42 @@ class PreparedFlare:
     """Left, top, right and bottom of the light on the canvas, with a black rim."""
     points: Floats
     """The light's centroid, then a sample of its pixels, from the centre of a 1440 px canvas."""
+    radius: float = 0
+    """Of a disc as large as the light, on that canvas."""
+    colour: tuple[float, ...] = (1, 1, 1)
+    """Of the flare, in linear light, with a largest channel of 1."""
 
     @classmethod
     def from_images(cls, flare: Pixels, light: Pixels | None, side: int) -> "PreparedFlare":
+        colour = _colour(flare)
         tiles = cut_tiles(_for_canvas(flare, side))
         if light is None:
             return cls(tiles, [], (0, 0, 0, 0), np.zeros((2, 2)))
-        points = _light_points(light)
+        points, radius = _light_points(light)
         light = _for_canvas(light, side)
         left, top, right, bottom = _lit_box(light)
         box = (max(left - 1, 0), max(top - 1, 0), right, bottom)
-        return cls(tiles, cut_tiles(light), box, points)
+        return cls(tiles, cut_tiles(light), box, points, radius, colour)
 
     def pack(self) -> bytes:
-        head = np.array([len(self.tiles), *self.light_box], "<i4").tobytes()
+        head = np.array(
+            [len(self.tiles), *self.light_box, self.radius, *self.colour], "<f8"
+        ).tobytes()
         return _join([head, self.points.astype("<f8").tobytes(), *self.tiles, *self.light_tiles])
 
     @classmethod
     def unpack(cls, data: memoryview) -> "PreparedFlare":
         head, points, *tiles = _split(data)
-        count, left, top, right, bottom = np.frombuffer(head, "<i4").tolist()
-        box = (left, top, right, bottom)
-        return cls(tiles[:count], tiles[count:], box, np.frombuffer(points, "<f8").reshape(-1, 2))
+        *whole, radius, red, green, blue = np.frombuffer(head, "<f8").tolist()
+        count, left, top, right, bottom = map(int, whole)
+        box, places = (left, top, right, bottom), np.frombuffer(points, "<f8").reshape(-1, 2)
+        return cls(tiles[:count], tiles[count:], box, places, radius, (red, green, blue))
+
+
+def _colour(flare: Pixels) -> tuple[float, ...]:
+    pixels = flare[::12, ::12].reshape(-1, 3).astype(np.int64)
+    total = 1 + (pixels[pixels.max(axis=1) < 200] ** 2).sum(axis=0)  # the core is white
+    return tuple((total / total.max()).tolist())
 
 
 def _for_canvas(image: Pixels, side: int) -> Pixels:
@@ -69,16 +83,16 @@ def _lit_box(image: Pixels) -> tuple[int, int, int, int]:
     return x // 3, y, math.ceil((x + width) / 3), y + height
 
 
-def _light_points(light: Pixels) -> Floats:
-    """Where the light exceeds half its peak; the centre if it is black."""
+def _light_points(light: Pixels) -> tuple[Floats, float]:
+    """Where the light exceeds half its peak, and that area's radius; the centre if it is black."""
     left, top, right, bottom = _lit_box(light)
     if right == left:
-        return np.zeros((2, 2))
+        return np.zeros((2, 2)), 0
     red, green, blue = cv2.split(light[top:bottom, left:right])
     level = np.maximum(np.maximum(red, green), blue)
     points = np.argwhere(level > level.max() / 2)[:, ::-1] + (left, top) - (ASSET_SIZE - 1) / 2
     evenly = np.linspace(0, len(points) - 1, min(len(points), _MAX_POINTS)).round().astype(int)
-    return np.vstack([points.mean(axis=0), points[evenly]])
+    return np.vstack([points.mean(axis=0), points[evenly]]), math.sqrt(len(points) / math.pi)
 
 
 def _join(parts: Sequence[bytes | memoryview]) -> bytes:

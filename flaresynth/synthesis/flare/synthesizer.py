@@ -6,26 +6,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flaresynth.recipe.models import DepthKind, Recipe, Split
+from flaresynth.recipe.models import Camera, DepthKind, Recipe, Split
 from flaresynth.sources.inventory import Inventory
 from flaresynth.synthesis.assets import Assets
 from flaresynth.synthesis.flare.draw import FlareRecord, SplitDrawer
+from flaresynth.synthesis.flare.regions import region_mask
 from flaresynth.synthesis.flare.render import FlareRenderer, Lights
+from flaresynth.synthesis.grading import Grading
 from flaresynth.synthesis.interface import DEPTHS, ArraySpec, Needs, Sample
 
 # With this many samples a flare, nearly every flare is used, and drawing them all is slower.
 _SAMPLES_USING_ALL = 4
+_UNGRADED = Grading(level=0, contrast=1, uneven=0, tint=0, seed=0)
 
 
 def _array_specs(recipe: Recipe) -> dict[str, ArraySpec]:
     width, height = recipe.size
     lights = recipe.lights.count[1]
     image = ArraySpec(dtype="uint8", axes=("y", "x", "channel"), shape=(height, width, 3))
+    further = {
+        "mask": image,
+        "depth": ArraySpec(dtype="float32", axes=("y", "x"), shape=(height, width)),
+    }
     number = ArraySpec(dtype="float32")
     per_light = ArraySpec(dtype="float32", axes=("light",), shape=(lights,))
     light_point = ArraySpec(dtype="float32", axes=("light", "xy"), shape=(lights, 2))
     return {
         **dict.fromkeys(["input", "target", "flare"], image),
+        **{name: further[name] for name in recipe.layers},
         "background": ArraySpec(dtype="int32", indexes="backgrounds"),
         "flare_asset": ArraySpec(dtype="int32", indexes="flares"),
         "reflective_asset": ArraySpec(dtype="int32", indexes="reflective"),
@@ -38,7 +46,29 @@ def _array_specs(recipe: Recipe) -> dict[str, ArraySpec]:
         **dict.fromkeys(["light_rotation", "light_scale", "light_shear"], per_light),
         **dict.fromkeys(["light_xy", "light_shift"], light_point),
         "light_flip": light_point.model_copy(update={"dtype": "bool"}),
+        **_option_specs(recipe, number, per_light),
     }
+
+
+def _option_specs(recipe: Recipe, number: ArraySpec, per_light: ArraySpec) -> dict[str, ArraySpec]:
+    """What only some recipes draw."""
+    seed, lights = ArraySpec(dtype="uint64"), recipe.lights
+    tint = ArraySpec(dtype="float32", axes=("light", "channel"), shape=(*per_light.shape, 3))
+    grade = {f"grade_{name}": number for name in ("level", "contrast", "uneven", "tint")}
+    camera = {f"camera_{name}": number for name in ("headroom", "noise", "quality")}
+    groups: list[tuple[object, dict[str, ArraySpec]]] = [
+        (recipe.grade.chance, {**grade, "grade_seed": seed}),
+        (recipe.camera != Camera(), {**camera, "camera_noise_seed": seed}),
+        (recipe.flares.veil[1], {"veil": number}),
+        (lights.intensity != (1, 1), {"intensity": number}),
+        (lights.mirror[1], {"mirror": number}),
+        (lights.on_lamps, {"light_tint": tint}),
+        (
+            lights.bare or recipe.flares.clean,
+            {"light_bare": per_light.model_copy(update={"dtype": "bool"})},
+        ),
+    ]
+    return {name: spec for used, specs in groups if used for name, spec in specs.items()}
 
 
 def _record_values(record: FlareRecord, lights: Lights) -> dict[str, Any]:
@@ -65,6 +95,13 @@ def _record_values(record: FlareRecord, lights: Lights) -> dict[str, Any]:
         "light_shear": [copy.shear for copy in copies],
         "light_shift": [copy.shift for copy in copies],
         "light_flip": [copy.flips for copy in copies],
+        "light_bare": [copy.bare for copy in copies],
+        "light_tint": [copy.tint for copy in copies],
+        "veil": record.veil,
+        "intensity": record.intensity,
+        "mirror": record.mirror,
+        **{f"grade_{name}": value for name, value in vars(record.grading or _UNGRADED).items()},
+        **{f"camera_{name}": value for name, value in vars(record.capture).items()},
     }
 
 
@@ -89,10 +126,10 @@ class FlareSynthesizer:
 
     def add_needs(self, needs: Needs, split: Split, runs: list[range], depth: bool) -> None:
         drawer, count = self.drawers[split], _total(runs)
-        if depth and self._uses_depth:
-            photos = len(drawer.backgrounds)
+        if (depth and self._uses_depth) or "depth" in self.arrays:
+            photos = _total(drawer.backgrounds)
             whole_lap = count >= 2 * photos or any(r.start == 0 and len(r) >= photos for r in runs)
-            used = drawer.backgrounds if whole_lap else map(drawer.background, chain(*runs))
+            used = chain(*drawer.backgrounds) if whole_lap else map(drawer.background, chain(*runs))
             needs.depth.update(self._photos[index] for index in used)
         if count >= _SAMPLES_USING_ALL * _total(drawer.flares):
             needs.flares.update(self._flares[index] for index in chain(*drawer.flares))
@@ -111,11 +148,17 @@ class FlareSynthesizer:
         ghosts = None
         if choice.reflective is not None:
             ghosts = assets.flare(self._reflective[choice.reflective], reflective=True)
+        view = record.framing.view(assets.photo(photo, record.framing.reduction))
+        record = self.renderer.onto_lamps(record, view, flare)
         depth = assets.depth(photo) if depths is None and self._uses_depth else depths
         lights = self.renderer.measure(record, flare, depth)
-        layers = self.renderer.render(record, lights.gain, assets.photo(photo), flare, ghosts)
-        values = dict(zip(("input", "target", "flare"), layers, strict=True))
+        layers = self.renderer.render(record, lights, view, flare, ghosts)
+        values: dict[str, Any] = dict(zip(("input", "target", "flare"), layers, strict=True))
         values |= _record_values(record, lights)
+        if "mask" in self.arrays:
+            values["mask"] = region_mask(layers[2], self.renderer.light)
+        if "depth" in self.arrays:
+            values["depth"] = self.distances(split, index)
         return {name: _row(values[name], spec) for name, spec in self.arrays.items()}
 
     def distances(self, split: Split, index: int) -> NDArray[Any] | None:

@@ -12,6 +12,7 @@ from flaresynth.training.networks.sizes import within_short_side
 
 SHORT_SIDE = 128
 _WIDENING = (1, 2, 3, 4, 6)
+_OUTPUT_SCALE = 0.2  # the maps are small, and the features are not
 
 
 class _Residual(nn.Module):
@@ -38,14 +39,16 @@ class _GlobalContext(nn.Module):
 
 
 class _MapPredictor(AnySize):
-    multiple = 2 ** (len(_WIDENING) - 1)
+    multiple = 2 ** len(_WIDENING)
 
     def __init__(self, width: int) -> None:
         super().__init__()
         widths = [width * factor for factor in _WIDENING]
-        self.stem = nn.Sequential(conv(3, width, 3), nn.SiLU())
+        self.stem = nn.Sequential(nn.Conv2d(4, width, 4, 2, 1), nn.SiLU())
         self.encoder = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(narrow, wide, 3, 2, 1), nn.SiLU(), _Residual(wide))
+            nn.Sequential(
+                nn.Conv2d(narrow, wide, 3, 2, 1), nn.SiLU(), _Residual(wide), _Residual(wide)
+            )
             for narrow, wide in pairwise(widths)
         )
         self.middle = nn.Sequential(_GlobalContext(widths[-1]), _Residual(widths[-1]))
@@ -60,7 +63,9 @@ class _MapPredictor(AnySize):
 
     def forward_padded(self, image: Tensor) -> Tensor:
         # Centred, and of about unit variance: no layer below normalises.
-        x = self.stem(((image - 0.4) * 4).contiguous(memory_format=torch.channels_last))
+        whiteness = (40 * (image.mean(1, keepdim=True) - 0.85)).relu()  # marks the lights
+        x = torch.cat([(image - 0.4) * 4, whiteness], 1)
+        x = self.stem(x.contiguous(memory_format=torch.channels_last))
         skips = []
         for down in self.encoder:
             skips.append(x)
@@ -68,8 +73,8 @@ class _MapPredictor(AnySize):
         x = self.middle(x)
         for up, block in zip(self.ups, self.decoder, strict=True):
             x = block(up(x) + skips.pop())
-        maps: Tensor = self.head(x)
-        return maps.float()
+        maps = self.head(x).float() * _OUTPUT_SCALE
+        return functional.interpolate(maps, scale_factor=2, mode="bilinear")
 
 
 class Lite(nn.Module):

@@ -1,0 +1,41 @@
+"""A sample's region mask in Flare7K's colours: glare yellow, streaks red, lights blue."""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+
+from flaresynth.optics.arrays import Linear, Pixels
+
+_GLARE_LEVEL, _STREAK_LEVEL, _LIGHT = 30, 12, 0.25
+# Shapes are told apart at half the reference size: a streak is narrower than the first length
+# and longer than the second.
+_SIDE, _STREAK_WIDTH, _STREAK_LENGTH = 256, 25, 41
+
+
+def region_mask(flare: Pixels, light: Linear) -> Pixels:
+    """From the flare layer and the lights in linear light."""
+    height, width = flare.shape[:2]
+    lit = light.reshape(flare.shape).max(axis=2) > _LIGHT
+    grey = np.where(lit, np.uint8(255), cv2.cvtColor(flare, cv2.COLOR_RGB2GRAY))
+    scale = _SIDE / math.sqrt(height * width)
+    small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    square = np.ones((_STREAK_WIDTH, _STREAK_WIDTH), np.uint8)
+    ridges = cv2.morphologyEx(small, cv2.MORPH_TOPHAT, square)
+    long = np.max([cv2.morphologyEx(ridges, cv2.MORPH_OPEN, line) for line in _lines()], axis=0)
+    mask = np.zeros_like(flare)
+    mask[grey > _GLARE_LEVEL] = 255, 255, 0
+    mask[cv2.resize(long, (width, height)) > _STREAK_LEVEL] = 255, 0, 0
+    mask[lit] = 0, 0, 255
+    return mask
+
+
+@functools.cache
+def _lines() -> list[Pixels]:
+    y, x = np.indices((_STREAK_LENGTH, _STREAK_LENGTH)) - _STREAK_LENGTH // 2
+    within = np.hypot(x, y) <= _STREAK_LENGTH / 2
+    return [
+        ((np.abs(x * math.sin(turn) - y * math.cos(turn)) < 0.5) & within).astype(np.uint8)
+        for turn in np.arange(24) * math.pi / 24
+    ]
