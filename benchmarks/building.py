@@ -69,6 +69,7 @@ def main():
     parser.add_argument("--work", type=Path, required=True, help="room for 12 MB a flare")
     parser.add_argument("--flares", type=int, default=GENERATED, choices=range(600, 12001, 600))
     parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--night", action="store_true", help="also build the night recipe")
     options = parser.parse_args()
     work, cores = options.work.absolute() / f"flares-{options.flares}", options.cores
     recipe, cache, out = work / "recipe.yaml", work / "cache", work / "out.zarr"
@@ -86,10 +87,10 @@ def main():
             [script, options.peer, work / "photos", work / "flares", 30], **environment
         )
 
-    def build(seed):
+    def build(*flags):
         shutil.rmtree(out, ignore_errors=True)
         os.sync()  # so that no earlier writing is charged to this run
-        command = [*FLARESYNTH, "build", "--recipe", recipe, "--set", f"seed={seed}", "--out", out]
+        command = [*FLARESYNTH, "build", *flags, "--out", out]
         run = measure(command, cores, FLARESYNTH_CACHE=cache)
         return run.seconds * cores / (4 * options.flares), run.peak_megabytes
 
@@ -98,10 +99,15 @@ def main():
 
     rows, tuned = {"peer as shipped": peer()}, [peer(**PEER_AT_ITS_BEST)]
     for seed, name in enumerate(("cold build", "warm build")):
-        rows[name] = build(seed)
+        rows[name] = build("--recipe", recipe, "--set", f"seed={seed}")
         os.sync()
         tuned.append(peer(**PEER_AT_ITS_BEST))
     rows |= {"stream": read("stream", recipe), "open_dataset": read("open_dataset", out)}
+    if options.night:
+        night = ["--recipe", "night", "--backgrounds", work / "photos", "--flares", work / "flares"]
+        night += ["--samples", 4 * options.flares]
+        measure([*FLARESYNTH, "prepare", *night], os.cpu_count(), FLARESYNTH_CACHE=cache)
+        rows["warm night build"] = build(*night)
     shutil.rmtree(out)
     shipped = rows["peer as shipped"]
     best = min(shipped, *tuned)

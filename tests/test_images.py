@@ -60,6 +60,13 @@ def test_colour_modes(image, format, expected):
     assert error(encoded(image, format), expected) < (4 if format == "JPEG" else 0.5)
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0not a TIFF header", b"Exif\0\0II*\0\x08"])
+def test_a_malformed_exif_block_spoils_no_photo(format, exif):
+    data = encoded(Image.fromarray(PICTURE), format, exif=exif, dpi=(72, 72), quality=95)
+    assert error(data, PICTURE) < 8
+
+
 def test_real_files_in_every_format(real_data):
     def read(name):
         return (real_data / "formats" / name).read_bytes()

@@ -216,6 +216,8 @@ def test_generated_flares_mix_with_a_library(world):
     data = world.stream({"flares": {"add_generated": 1, "weights.generated": 3}}, length=100)
     generated = [data.record(i)["flare_path"].startswith("generated/") for i in range(100)]
     assert np.mean(generated) == pytest.approx(0.75, abs=0.12)
+    with pytest.raises(InputError, match="mixes generated flares with a library"):
+        world.stream({"flares": {"add_generated": 1, "generate": 1}})
 
 
 def test_the_mask_tells_light_streak_and_glare_apart():

@@ -12,6 +12,7 @@ import flaresynth
 from flaresynth.dataset.manifest import load_manifest
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1.zarr"
+OVERRIDES = {"night": {"backgrounds.builtin": True, "flares.generate": 6, "splits.train": 16}}
 MANIFESTS = sorted((Path(__file__).parents[1] / "manifests").glob("*.json"))
 
 
@@ -34,5 +35,7 @@ def test_a_format_1_manifest_opens_alone(tmp_path):
 def test_shipped_manifests_rebuild_and_match_their_recipes(manifest, tmp_path):
     result = flaresynth.reproduce(manifest, tmp_path / "copy")
     assert result.verdict in ("identical", "equivalent"), "raise RENDERER_VERSION if this is meant"
-    planned = flaresynth.build(manifest.stem, tmp_path / "new", dry_run=True)
+    planned = flaresynth.build(
+        manifest.stem, tmp_path / "new", overrides=OVERRIDES.get(manifest.stem, {}), dry_run=True
+    )
     assert (planned.id, planned.samples) == (result.id, load_manifest(manifest).samples)

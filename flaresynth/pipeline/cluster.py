@@ -106,6 +106,8 @@ class ClusterRunner(Runner):
         if not self._seats:
             memory = {a: w["memory_limit"] or float("inf") for a, w in workers.items()}
             roomy = [a for a in workers if memory[a] >= _CPU_DEPTH_BYTES]
+            if not roomy:
+                self.progress.warn("No worker has 4 GB for the depth model. Trying the largest.")
             # Each of a worker's threads takes a task, and they share its model.
             self._seats = {
                 a: Seat("cpu", 1) for a in roomy or [max(memory, key=memory.__getitem__)]

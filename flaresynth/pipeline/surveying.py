@@ -61,7 +61,12 @@ def find_flares(recipe: Recipe) -> Library | None:
     """None if they are generated."""
     if recipe.flares.path:
         return find_library(open_folder(recipe.flares.path))
-    if not recipe.flares.generated:
+    if recipe.flares.add_generated:
+        raise InputError(
+            "flares.add_generated mixes generated flares with a library. Pass --flares DIR, or set "
+            "flares.generate alone."
+        )
+    if not recipe.flares.generate:
         raise InputError(
             f"The recipe {recipe.name} has no flares. Pass --flares DIR, or generate some with "
             "--set flares.generate=500."

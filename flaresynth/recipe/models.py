@@ -147,11 +147,11 @@ class Grade(Section):
     """Probability of grading the photo to night. One whose own lamps flare is left alone."""
     level: Annotated[tuple[_Level, _Level], Pair, Ordered] = (0.13, 0.7)
     """The graded photo's brightness: its mean in linear light, encoded. Drawn on a log scale."""
-    contrast: Annotated[tuple[_Power, _Power], Pair, Ordered] = (0.9, 1.5)
+    contrast: Annotated[tuple[_Power, _Power], Pair, Ordered] = (0.5, 1.5)
     """The power to which its linear light is raised."""
-    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0.8)
+    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0.5)
     """Depth of the shadows, and of the pools of light round the lamps, in natural logarithms."""
-    tint: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.2, 1.1)
+    tint: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 1)
     """How far it takes the flare's colour: 1 is a scene lit by that lamp alone."""
 
 
@@ -256,7 +256,8 @@ class Lights(Section):
     bare: Probability = 0.0
     """Probability that each light after the first makes no flare."""
     on_lamps: Probability = 0.0
-    """Probability of putting the copies on a night photo's own lamps, in their size and colour."""
+    """Probability of putting the copies on a night photo's own lamps, in their size and colour.
+    Copies for which there is no lamp are left out."""
     mirror: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
     """Brightness of each light's ghost, mirrored through the image's centre, relative to it."""
 

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,9 +108,12 @@ def reduced(pixels: NDArray[np.uint8], reduction: int) -> NDArray[np.uint8]:
 
 
 def _orientation(image: Image.Image, data: bytes) -> int:
-    if image.format == "PNG" and b"eXIf" not in data and "Raw profile type exif" not in image.info:
+    if image.format == "PNG" and b"eXIf" not in data and b"Raw profile type exif" not in data:
         return 1  # Pillow would decode the whole file to look for it
-    value = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # viewers show such a photo as it is stored
+        return 1
     return int(value) if value in _UPRIGHT else 1
 
 

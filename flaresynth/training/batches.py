@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from flaresynth.errors import FlaresynthError
 from flaresynth.recipe.models import Backgrounds
 from flaresynth.synthesis.framing import Framing, picture_of
 from flaresynth.synthesis.interface import PICTURES, Sample
@@ -20,7 +21,7 @@ Batch = dict[str, Tensor]
 _KEPT_BYTES = 256 * 10**6
 
 
-class Batches(Dataset[Batch]):
+class Batches(Dataset[Batch | FlaresynthError]):
     """Item n is this process's share of step n's samples: uint8, N×H×W×3."""
 
     def __init__(self, data: TrainingData, config: TrainConfig, rank: int, processes: int) -> None:
@@ -32,8 +33,11 @@ class Batches(Dataset[Batch]):
         self._kept: dict[int, Sample] = {}
         self._room = 0 if data.fresh else _KEPT_BYTES
 
-    def __getitem__(self, step: int) -> Batch:
-        samples = [self._sample(step * self._config.batch_size + slot) for slot in self._slots]
+    def __getitem__(self, step: int) -> Batch | FlaresynthError:
+        try:
+            samples = [self._sample(step * self._config.batch_size + slot) for slot in self._slots]
+        except FlaresynthError as error:
+            return error  # if raised, the DataLoader would bury its message in a traceback
         return {name: torch.from_numpy(np.stack([s[name] for s in samples])) for name in samples[0]}
 
     def _sample(self, position: int) -> Sample:
@@ -55,8 +59,8 @@ class Batches(Dataset[Batch]):
         sample = self._data.train.arrays(index)
         sample = {name: sample[name] for name in (*PICTURES, "gamma") if name in sample}
         height, width = sample["input"].shape[:2]
-        scale = self._config.size / min(height, width)
-        if self._config.fit == "resize" and scale != 1:
+        scale = (self._config.short_side or min(height, width)) / min(height, width)
+        if scale != 1:
             size = round(width * scale), round(height * scale)
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
             for name in sample.keys() & PICTURES:
@@ -84,5 +88,7 @@ def load_batches(
         worker_init_fn=_one_thread,
     )
     for batch in loader:
+        if isinstance(batch, FlaresynthError):
+            raise batch
         moved = {name: values.to(device, non_blocking=True) for name, values in batch.items()}
         yield moved | {n: moved[n].permute(0, 3, 1, 2) / 255 for n in PICTURES if n in moved}

@@ -51,7 +51,8 @@ class Machine(Section):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """`auto` is mixed precision on an NVIDIA GPU (bfloat16 where it has it), else float32."""
     compile: Literal["auto", True, False] = "auto"
-    """Use `torch.compile`. `auto` does for 2,000 steps or more on an NVIDIA GPU with Triton."""
+    """Use `torch.compile`. `auto` does for 2,000 steps or more on an NVIDIA GPU, if Triton and a
+    C compiler are there."""
     log_every: _Steps = 100
     """Steps between points on the loss curves."""
     validate_every: _Steps = 5000
@@ -71,8 +72,8 @@ class TrainConfig(Section):
     """Samples in a step, over all processes together."""
     size: Annotated[Whole, Field(ge=16, le=MAX_SIDE)] = 512
     """Side of the square that the network sees of each sample."""
-    fit: Literal["crop", "resize"] = "crop"
-    """`crop` keeps a sample's scale. `resize` first scales its short side to `size`."""
+    short_side: Annotated[Whole, Field(ge=16, le=MAX_SIDE)] | None = None
+    """Scale each sample to this short side before that square is cut from it."""
     flip: bool = True
     """Flip stored samples and pairs at random along each axis. A stream is fresh already."""
     ema: _Decay = 0.9

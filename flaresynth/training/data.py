@@ -58,6 +58,10 @@ class TrainingData:
     """Whether each sample is used once, in order."""
     layers_add_up: bool = False
 
+    def identity(self) -> dict[str, object]:
+        """What decides each step's samples. A dataset's id does not change as it grows."""
+        return {"id": self.id, "samples": "streamed" if self.fresh else len(self.train)}
+
 
 def names_recipe(data: RecipeSource) -> bool:
     if isinstance(data, Recipe) or os.fspath(data) in RECIPES.shipped():

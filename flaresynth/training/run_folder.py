@@ -16,6 +16,8 @@ from flaresynth.sources.folder import LocalFolder, open_folder
 from flaresynth.training.checkpoints import FINAL_WEIGHTS
 from flaresynth.training.config import TrainConfig
 
+Licences = dict[str, str | None]
+
 FORMAT_VERSION = 1
 LATEST_WEIGHTS = "latest.safetensors"
 _RUN, _STATE = "run.json", "state.pt"
@@ -47,14 +49,19 @@ class RunFolder:
             raise InputError(f"{self.path} is a run of a newer format. Upgrade flaresynth.")
         return found
 
-    def require_continuation(self, config: TrainConfig, data_id: str | None = None) -> None:
+    def require_continuation(
+        self, config: TrainConfig, data: dict[str, object] | None = None
+    ) -> None:
         """A run that has saved no state yet has nothing to lose, and may start again as another."""
         earlier = self._description()
         if earlier and (self.path / _STATE).exists():
             before = TrainConfig.model_validate(earlier["config"])
             changes = list(_differences(before, config))
-            if data_id not in (None, earlier["data_id"]):
-                changes.append(f"the data's id: {earlier['data_id']} there, {data_id} now")
+            changes += [
+                f"the data's {key}: {earlier['data'][key]} there, {value} now"
+                for key, value in (data or {}).items()
+                if earlier["data"][key] != value
+            ]
             if changes:
                 headline = f"{self.path} holds another run. What differs:"
                 raise InputError(listing(headline, changes, "Choose another --out."))
@@ -64,9 +71,19 @@ class RunFolder:
                 "--out; --set init=CHECKPOINT starts from those weights."
             )
 
-    def describe(self, config: TrainConfig, data_id: str) -> None:
+    def licences(self) -> Licences | None:
+        """Those of a run that has a state to resume from."""
+        earlier = self._description()
+        return earlier["licences"] if earlier and (self.path / _STATE).exists() else None
+
+    def describe(self, config: TrainConfig, data: dict[str, object], licences: Licences) -> None:
         self.folder.remove(STAGING)
-        run = {"flaresynth_run": FORMAT_VERSION, "data_id": data_id, "config": config.model_dump()}
+        run = {
+            "flaresynth_run": FORMAT_VERSION,
+            "data": data,
+            "licences": licences,
+            "config": config.model_dump(),
+        }
         self.folder.write(_RUN, json.dumps(run, indent=2).encode(), sync=True)
 
     def load_state(self) -> dict[str, Any] | None:

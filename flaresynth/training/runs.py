@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState, is_initialized
 
 from flaresynth.dataset.lock import BuildLock
 from flaresynth.errors import InputError
@@ -23,7 +24,7 @@ from flaresynth.training.devices import choose_device
 from flaresynth.training.loop import lead
 from flaresynth.training.losses import FlareLoss
 from flaresynth.training.networks import Restorer, build_network
-from flaresynth.training.run_folder import RunFolder
+from flaresynth.training.run_folder import Licences, RunFolder
 from flaresynth.training.trainer import Trainer
 
 # The other processes wait while the first estimates depth for a whole folder of photos.
@@ -73,7 +74,7 @@ def train(
     accelerator = _accelerator(settings, device)
     messages = Progress(progress and accelerator.is_main_process)
     with accelerator.local_main_process_first():
-        network, inherited = _first_network(settings)
+        network, inherited = _first_network(settings, run.licences())
         loss = FlareLoss(settings.loss)
         pairs = None if val is None else Pairs.checked(val, messages)
         if isinstance(source, Recipe):
@@ -81,7 +82,7 @@ def train(
         else:
             found = open_stored(source, messages)
     loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
-    run.require_continuation(settings, found.id)
+    run.require_continuation(settings, found.identity())
     messages.say(_describe(settings, network, found, len(validation or ())))
     checkpoint, main = str(run.path / FINAL_WEIGHTS), accelerator.is_main_process
     if dry_run:
@@ -105,8 +106,8 @@ def train(
         )
         scores = {}
         if main:
-            run.describe(settings, found.id)
             provenance = Provenance(data_id=found.id, licences=inherited | found.licences)
+            run.describe(settings, found.identity(), provenance.licences)
             scores = lead(trainer, batches, validation, settings, run, provenance, messages)
         else:
             for batch in batches:
@@ -133,8 +134,14 @@ def _data_source(
 
 
 def _accelerator(config: TrainConfig, device: Device) -> Accelerator:
+    chosen = choose_device(device)
+    if is_initialized() and AcceleratorState().device.type != chosen:
+        raise InputError(
+            f"This process has trained on {AcceleratorState().device.type}, and Accelerate cannot "
+            f"move to {chosen}. Start a new Python process."
+        )
     accelerator = Accelerator(
-        cpu=choose_device(device) == "cpu",
+        cpu=chosen == "cpu",
         mixed_precision="no",  # the config decides, not the launcher
         kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)],
     )
@@ -148,12 +155,12 @@ def _accelerator(config: TrainConfig, device: Device) -> Accelerator:
     return accelerator
 
 
-def _first_network(config: TrainConfig) -> tuple[Restorer, dict[str, str | None]]:
+def _first_network(config: TrainConfig, resumed: Licences | None) -> tuple[Restorer, Licences]:
     """With the licences that its weights bring along."""
     torch.manual_seed(config.seed)
     network = build_network(config.network)
-    if config.init is None:
-        return network, {}
+    if config.init is None or resumed is not None:
+        return network, resumed or {}
     start, origin = load_checkpoint(config.init)
     ours, theirs = ({k: v.shape for k, v in n.state_dict().items()} for n in (network, start))
     if ours != theirs:
@@ -183,7 +190,7 @@ def _resume(
 
 def _default_workers(accelerator: Accelerator) -> int:
     """On a CPU the network needs most cores itself."""
-    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cores = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     return min(cores // 4, 4) if accelerator.device.type == "cpu" else min(cores - 1, 12)
 
 

@@ -93,10 +93,16 @@ def score(
     lite, messages = load_config("lite"), Progress(progress)
     steps = -(-(SAMPLES if samples is None else samples) // lite.batch_size)
     given = load_recipe(recipe, backgrounds=backgrounds, flares=flares, overrides=overrides)
+    probed = load_recipe(given, overrides=lite.data)
+    if load_recipe(probed, overrides=overrides) != probed:
+        raise InputError(
+            f"score renders every recipe at {probed.size[0]} px from whole photos, so it cannot "
+            "judge size or backgrounds.fit. Leave them out of --set."
+        )
     real = Pairs.checked(pairs, messages).pairs
     trained = []
     for seed in range(seeds):
-        seeded = load_recipe(given, overrides={**lite.data, "seed": given.seed + seed})
+        seeded = load_recipe(probed, overrides={"seed": given.seed + seed})
         config = load_config(lite, steps=steps, overrides={"seed": seed})
         key = hash_of(_data_id(seeded, messages), config.model_dump(), __version__)[:16]
         messages.say(f"Seed {seed + 1} of {seeds}")

@@ -2,7 +2,11 @@
 
 import copy
 import math
+import os
+import shutil
+import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -38,7 +42,10 @@ def _compiles(config: TrainConfig, device: torch.device) -> bool:
     able = (
         device.type == "cuda" and find_spec("triton") and torch.cuda.get_device_capability()[0] >= 7
     )
-    return bool(able) and config.steps >= _STEPS_WORTH_COMPILING
+    # It also builds a C extension, which slim containers cannot.
+    compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return bool(able) and compiler and headers and config.steps >= _STEPS_WORTH_COMPILING
 
 
 def _optimizers(config: TrainConfig, weights: list[Parameter]) -> dict[str, Optimizer]:

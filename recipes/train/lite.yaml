@@ -1,12 +1,12 @@
-# A small network that trains in minutes on a CPU, with nothing to download.
+# A small network that trains on a CPU, with nothing to download.
 network:
   name: lite
 
-steps: 3000
+steps: 12000
 batch_size: 8
 size: 128
-fit: resize
-ema: 0.99
+short_side: 160
+ema: 0.995
 
 optimizer:
   kind: muon
@@ -23,10 +23,10 @@ loss:
 
 machine:
   log_every: 50
-  validate_every: 1000
+  validate_every: 2000
   save_seconds: 60
 
-# A recipe is rendered at the network's own size, from whole photos.
+# A recipe is rendered at the size at which the network works, from whole photos.
 data:
-  size: 128
+  size: 160
   backgrounds: {fit: resize}

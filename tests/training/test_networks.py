@@ -231,7 +231,7 @@ def test_lite_starts_as_the_identity(afm):
 
 def test_lite_corrects_an_enlarged_image_as_it_does_the_small_one():
     network = shaken(small("lite"), 0.1)
-    image = functional.interpolate(torch.rand(1, 3, 4, 6), (128, 192), mode="bilinear")
+    image = functional.interpolate(torch.rand(1, 3, 4, 6), (160, 240), mode="bilinear")
     large = functional.interpolate(image, scale_factor=3, mode="bilinear")
     with torch.no_grad():
         expected, shrunk = network(image), functional.avg_pool2d(network(large), 3)

@@ -20,6 +20,7 @@ def test_score_equals_train_and_keeps_its_runs(world, tmp_path, monkeypatch):
     alone = flaresynth.train("lite", world.recipe, "alone", val="pairs", steps=20)
     assert first["psnr"] == alone.validation["psnr"] != first["input"]["psnr"]
 
+    assert "cannot judge" in cli(*command, "--set=backgrounds.fit=crop").stderr
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda *given: steps.append(1) or step(*given))
     both = json.loads(cli(*command, "--seeds=2", "--json").stdout)

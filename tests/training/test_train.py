@@ -24,7 +24,14 @@ from flaresynth.training.data import open_stored
 from flaresynth.training.muon import orthogonalised
 from flaresynth.training.trainer import Trainer
 
-TINY = {"network.width": 4, "size": 32, "batch_size": 4, "optimizer.warmup": 0, "steps": 6}
+TINY = {
+    "network.width": 4,
+    "size": 32,
+    "short_side": 32,
+    "batch_size": 4,
+    "optimizer.warmup": 0,
+    "steps": 6,
+}
 # Uformer has stochastic depth and U-Net batch norm, so they have state beside their weights.
 STATEFUL = [{"network.name": "uformer", "network.afm": True}, {"network.name": "unet"}]
 
@@ -130,7 +137,9 @@ def test_a_stream_gives_each_sample_once_and_the_checkpoint_its_origin(
 
 
 def test_stored_samples_come_once_a_lap_with_their_layers_aligned(built):
-    config = flaresynth.load_config("lite", overrides={"batch_size": 5, "size": 64})
+    config = flaresynth.load_config(
+        "lite", overrides={"batch_size": 5, "size": 64, "short_side": None}
+    )
     batches = Batches(open_stored(built, Progress(False)), config, 0, 1)
     stored, flips = flaresynth.open_dataset(built, dtype="uint8"), set()
     assert sorted([*batches[0]["index"].tolist(), *batches[1]["index"].tolist()]) == list(range(10))
@@ -209,13 +218,14 @@ def test_worked_learning_rates():
     assert [shaped.rate_at(n, 100) for n in (0, 3, 50, 75)] == pytest.approx([0.25, 1, 1, 0.5])
 
 
-def test_only_the_same_run_may_continue_in_a_folder(built, pairs, tmp_path):
+def test_only_the_same_run_may_continue_in_a_folder(world, built, pairs, tmp_path):
     out = tmp_path / "run"
     train(built, out)
     before = files(out)
     for data, settings, message in (
-        (built, {"optimizer.rate": 1}, r"optimizer.rate: 0.002 there, 1.0 now"),
+        (built, {"optimizer.rate": 1}, r"optimizer.rate: 0.003 there, 1.0 now"),
         (pairs, {}, "the data's id"),
+        (world.build(tmp_path / "longer", samples=11), {}, "samples: 10 there, 11 now"),
         (built, {"steps": 5}, "has taken 6 steps already"),
     ):
         with pytest.raises(InputError, match=message):
@@ -233,9 +243,18 @@ def test_fine_tuning_starts_from_a_checkpoint_and_keeps_its_licences(built, pair
     first = train(built, tmp_path / "first")
     train(pairs, tmp_path / "tuned", {"init": first.checkpoint, "optimizer.rate": 1e-9})
     assert_same_weights(tmp_path / "first", tmp_path / "tuned", 1e-6)
+    (tmp_path / "first/model.safetensors").rename(tmp_path / "moved")
+    train(pairs, tmp_path / "tuned", {"init": first.checkpoint, "optimizer.rate": 1e-9}, steps=7)
     assert "init: Flare7K flares" in load_checkpoint(tmp_path / "tuned").provenance.licences
     with pytest.raises(InputError, match="Set the network's keys to match"):
-        train(pairs, tmp_path / "other", {"init": first.checkpoint, "network.width": 8})
+        train(pairs, tmp_path / "other", {"init": tmp_path / "moved", "network.width": 8})
+
+
+def test_a_loading_workers_error_is_one_message(dataset, tmp_path):
+    (dataset / "train/input/c/1/0/0/0").unlink()
+    result = cli(*flags(dataset, tmp_path / "run"), "--workers=1")
+    assert result.exit_code == 1 and "is missing" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_a_dry_run_fills_the_cache_and_writes_no_run(world, tmp_path, cache):
@@ -276,7 +295,7 @@ def test_a_configs_recipe_paths_start_at_its_file(tmp_path):
     with pytest.raises(InputError, match=r"c.yaml, line 4: seed = -1"):
         flaresynth.load_config(tmp_path / "c.yaml")
     config = flaresynth.load_config(tmp_path / "c.yaml", overrides=["data.seed=1"])
-    assert config.data["flares.path"] == str(tmp_path / "mine") and config.data["size"] == 128
+    assert config.data["flares.path"] == str(tmp_path / "mine") and config.data["size"] == 160
     assert flaresynth.load_config(config) == config
 
 

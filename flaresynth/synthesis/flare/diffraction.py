@@ -24,7 +24,7 @@ def diffraction_grain(draws: Draws, side: int) -> Field:
     ring = np.rint(np.hypot(axis, axis[:, None])).astype(int)
     ring_means = np.bincount(ring.ravel(), power.ravel()) / np.bincount(ring.ravel())
     grain = np.minimum(power / (ring_means[ring] + 1e-9), 12).astype(np.float32)
-    zoom, strength = side / _GRID * draws.uniform(0.6, 1.1), draws.log_uniform(0.12, 0.9)
+    zoom, strength = side / _GRID * draws.uniform(0.6, 1.1), draws.log_uniform(0.02, 0.7)
     # A pattern's size follows the wavelength, which draws each speckle out into a coloured ray.
     layers = [_zoomed(grain, zoom * wavelength / 550, side) for wavelength in _WAVELENGTHS]
     mixed = cv2.transform(cv2.merge(layers), _RESPONSE.T)

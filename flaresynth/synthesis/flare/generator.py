@@ -34,8 +34,10 @@ def generate_flare(seed: int, number: int) -> tuple[Pixels, Pixels]:
         return Draws("generated flare", seed, number, name)
 
     lamp, radius = lamp_shape(stage("lamp"))
+    wipes = stage("wipes").weighted([0.25, 0.5, 0.17, 0.05, 0.03])
     glare = _glare(stage("glare"), radius)[..., None] * diffraction_grain(stage("grain"), _SIDE)
-    point = glare + _streaks(stage("streaks"), radius)
+    # Grease that has not been wiped scatters as much, but all round.
+    point = glare + _streaks(stage("streaks"), wipes, radius) if wipes else 4 * glare
     # The lamp's inner part outshines its rim, so it blurs less than its outline would.
     spread = cv2.resize(lamp, None, fx=0.35, fy=0.35, interpolation=cv2.INTER_AREA)
     scattered = np.asarray(cv2.filter2D(point, -1, spread / spread.sum()), np.float32)
@@ -64,21 +66,21 @@ def _glare(draws: Draws, lamp_radius: float) -> Field:
     radius = _polar_grid()[0]
     glare = np.zeros_like(radius)
     for height, width in (
-        (draws.log_uniform(0.15, 2), lamp_radius * draws.uniform(1, 2) + 4),
-        (draws.log_uniform(0.06, 0.9), lamp_radius + draws.log_uniform(8, 55)),
-        (draws.log_uniform(0.002, 0.06), draws.log_uniform(90, 330)),
+        (draws.log_uniform(0.02, 0.35), lamp_radius * draws.uniform(1, 2) + 4),
+        (draws.log_uniform(0.025, 0.45), lamp_radius + draws.log_uniform(12, 70)),
+        (draws.log_uniform(0.0006, 0.04), draws.log_uniform(90, 330)),
     ):
         glare += height * (1 + (radius / width) ** 2) ** -draws.uniform(1, 2)
     return glare
 
 
-def _streaks(draws: Draws, lamp_radius: float) -> Field:
+def _streaks(draws: Draws, wipes: int, lamp_radius: float) -> Field:
     """Grease wiped one way scatters across the wipe: a fan of rays on both sides of the lamp."""
     radius, angle = _polar_grid()
     streaks = np.zeros((_SIDE, _SIDE, 3), np.float32)
-    for number in range(draws.weighted([0.12, 0.58, 0.2, 0.06, 0.04])):
-        height = draws.log_uniform(0.45, 3) * (draws.uniform(0.15, 0.8) if number else 1)
-        width = draws.log_uniform(0.012, 0.13)
+    for number in range(wipes):
+        height = draws.log_uniform(0.22, 1.7) * (draws.uniform(0.15, 0.8) if number else 1)
+        width = draws.log_uniform(0.008, 0.12)
         # A curved wipe bends both sides the same way.
         bend = draws.uniform(-0.15, 0.15) / _SIDE * (_ANGLES / math.tau)
         turned = angle - draws.uniform(0, _ANGLES)
@@ -87,7 +89,7 @@ def _streaks(draws: Draws, lamp_radius: float) -> Field:
         root = (2 + lamp_radius) * draws.uniform(0.3, 1.2)
         turned -= _off_axis(turned, _ANGLES) * (1 - radius / np.hypot(radius, root / width))
         fan = _fan(draws, width)[np.rint(turned).astype(np.int32) % _ANGLES]
-        knee, reach = lamp_radius + draws.log_uniform(25, 130), draws.log_uniform(180, 900)
+        knee, reach = lamp_radius + draws.log_uniform(50, 240), draws.log_uniform(180, 900)
         radii = np.arange(2 * _SIDE, dtype=np.float32)[:, None]
         # Longer waves scatter farther, and evenly spaced grooves part the colours.
         scaled = radii / np.array([1.1, 1, 0.88]) ** draws.uniform(0, 1)
@@ -125,7 +127,7 @@ def _ripple(draws: Draws, waves: int) -> Floats:
 
 def _through_a_clean_lens(draws: Draws, lamp: Field, radius: float) -> Field:
     """The lamp, far brighter than white, in the bloom that even a clean lens gives it."""
-    width = (3 + 0.6 * radius) * draws.log_uniform(0.5, 1.8)
+    width = (3 + 0.6 * radius) * draws.log_uniform(0.7, 1.6)
     reach = math.ceil(7 * width)
     padded = np.pad(lamp, reach)
     outside = cv2.distanceTransform((padded < 0.5).astype(np.uint8), cv2.DIST_L2, 0)

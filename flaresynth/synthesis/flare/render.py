@@ -22,7 +22,7 @@ from flaresynth.synthesis.flare.tiles import TILE, Tiles, paint_tiles, tiles_acr
 from flaresynth.synthesis.framing import View, picture_of
 from flaresynth.synthesis.randomness import single
 
-_CORE = decoding_table(24, TABLE_STEPS)
+_CORE = decoding_table(60, TABLE_STEPS)
 """How far each level belongs to a flare's saturated core."""
 _DIMMEST_CHANNEL = 0.25  # a flare with less of a colour cannot be tinted to it
 

@@ -1,4 +1,4 @@
-"""Our own small network. Flare is smooth, so it is found at 128 px and removed at full size."""
+"""Our own small network. Flare is smooth, so it is found at 160 px and removed at full size."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from flaresynth.training.networks.any_size import AnySize
 from flaresynth.training.networks.layers import conv
 from flaresynth.training.networks.sizes import within_short_side
 
-SHORT_SIDE = 128
+SHORT_SIDE = 160
 _WIDENING = (1, 2, 3, 4, 6)
 _OUTPUT_SCALE = 0.2  # the maps are small, and the features are not
 
@@ -60,6 +60,13 @@ class _MapPredictor(AnySize):
         self.head = conv(width, 9, 1)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)  # start as the identity
+
+    def forward(self, image: Tensor) -> Tensor:
+        if self.training:
+            return super().forward(image)
+        # A second look at the mirror image costs milliseconds, and evens out errors.
+        plain, mirrored = super().forward(torch.cat([image, image.flip(3)])).chunk(2)
+        return (plain + mirrored.flip(3)) / 2
 
     def forward_padded(self, image: Tensor) -> Tensor:
         # Centred, and of about unit variance: no layer below normalises.
