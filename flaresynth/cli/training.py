@@ -22,6 +22,7 @@ from flaresynth.cli.options import report
 @click.option("--val", metavar="PAIRS", help="Validate on these.  [default: the data's val split]")
 @click.option("--steps", type=click.IntRange(1), help="Steps in all.  [default: the config's]")
 @options.input_folders
+@click.option("--samples", type=click.IntRange(1), help="Reuse this many of a recipe's samples.")
 @options.overrides("a config key, such as batch_size=8, or the recipe's: data.lights.fov=60")
 @click.option("--workers", type=click.IntRange(0), help="Processes that load the data.")
 @options.device("Where to train.")

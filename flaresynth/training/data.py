@@ -69,12 +69,18 @@ def names_recipe(data: RecipeSource) -> bool:
     return Path(data).suffix.lower() in (".yaml", ".yml") or Path(data).expanduser().is_file()
 
 
-def open_recipe(recipe: Recipe, samples: int, device: Device, progress: Progress) -> TrainingData:
+def open_recipe(
+    recipe: Recipe, fresh: int | None, device: Device, progress: Progress
+) -> TrainingData:
+    """With that many `fresh` samples, or else the train split's, over and over."""
+
     def split(name: str, length: int | None) -> Samples:
         return stream(recipe, name, length, device=device, progress=progress.shown)
 
     val = split("val", None) if recipe.splits.val else None
-    return _synthetic(split("train", samples), val, f"the recipe {recipe.name}, streamed", True)
+    return _synthetic(
+        split("train", fresh), val, f"the recipe {recipe.name}, streamed", bool(fresh)
+    )
 
 
 def open_stored(location: Location, progress: Progress) -> TrainingData:

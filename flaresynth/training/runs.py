@@ -57,6 +57,7 @@ def train(
     overrides: Overrides = (),
     backgrounds: Location | None = None,
     flares: Location | None = None,
+    samples: int | None = None,
     workers: int | None = None,
     device: Device = "auto",
     dry_run: bool = False,
@@ -68,7 +69,7 @@ def train(
     loading processes for each training process. A dry run downloads and prepares all it needs.
     """
     settings = load_config(config, steps=steps, overrides=overrides)
-    source = _data_source(data, settings, overrides, backgrounds, flares)
+    source = _data_source(data, settings, overrides, backgrounds, flares, samples)
     run = RunFolder(out)
     run.require_continuation(settings)  # before the data is prepared, which can take hours
     accelerator = _accelerator(settings, device)
@@ -78,7 +79,8 @@ def train(
         loss = FlareLoss(settings.loss)
         pairs = None if val is None else Pairs.checked(val, messages)
         if isinstance(source, Recipe):
-            found = open_recipe(source, settings.steps * settings.batch_size, device, messages)
+            fresh = None if samples else settings.steps * settings.batch_size
+            found = open_recipe(source, fresh, device, messages)
         else:
             found = open_stored(source, messages)
     loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
@@ -123,12 +125,16 @@ def _data_source(
     overrides: Overrides,
     backgrounds: Location | None,
     flares: Location | None,
+    samples: int | None,
 ) -> RecipeSource:
     if names_recipe(data):
-        return load_recipe(data, backgrounds=backgrounds, flares=flares, overrides=config.data)
-    if backgrounds or flares or any(name.startswith("data") for name in overrides):
+        return load_recipe(
+            data, backgrounds=backgrounds, flares=flares, samples=samples, overrides=config.data
+        )
+    if backgrounds or flares or samples or any(name.startswith("data") for name in overrides):
         raise InputError(
-            f"--backgrounds, --flares and --set data.KEY are for a recipe, and {data} is not one."
+            "--backgrounds, --flares, --samples and --set data.KEY are for a recipe, and "
+            f"{data} is not one."
         )
     return data
 
@@ -150,6 +156,8 @@ def _accelerator(config: TrainConfig, device: Device) -> Accelerator:
             f"batch_size is {config.batch_size} in all, which {accelerator.num_processes} "
             "processes cannot share equally. Set it to a multiple of their number."
         )
+    # torch counts the host's cores, not those of a container or a batch job.
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     if accelerator.device.type == "cuda":
         torch.backends.cudnn.benchmark = True  # every batch has one shape
     return accelerator

@@ -136,6 +136,14 @@ def test_a_stream_gives_each_sample_once_and_the_checkpoint_its_origin(
     assert "non-commercial" in origin.licences["Flare7K flares"]
 
 
+def test_a_limited_stream_trains_as_its_stored_dataset_does(world, built, tmp_path):
+    train(
+        world.recipe, tmp_path / "a", {"data": {"size": 64, "backgrounds.fit": "crop"}}, samples=10
+    )
+    train(built, tmp_path / "b")
+    assert_same_weights(tmp_path / "a", tmp_path / "b")
+
+
 def test_stored_samples_come_once_a_lap_with_their_layers_aligned(built):
     config = flaresynth.load_config(
         "lite", overrides={"batch_size": 5, "size": 64, "short_side": None}

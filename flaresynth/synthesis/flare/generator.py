@@ -102,7 +102,7 @@ def _streaks(draws: Draws, wipes: int, lamp_radius: float) -> Field:
 
 def _off_axis(angles: NDArray[Any], turn: float) -> NDArray[Any]:
     """From the nearer of the directions 0 and half a turn."""
-    return angles - turn / 2 * np.rint(angles * (2 / turn))
+    return np.asarray(angles - turn / 2 * np.rint(angles * (2 / turn)))
 
 
 def _fan(draws: Draws, width: float) -> Field:

@@ -21,8 +21,8 @@ def region_mask(flare: Pixels, light: Linear) -> Pixels:
     grey = np.where(lit, np.uint8(255), cv2.cvtColor(flare, cv2.COLOR_RGB2GRAY))
     scale = _SIDE / math.sqrt(height * width)
     small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    square = np.ones((_STREAK_WIDTH, _STREAK_WIDTH), np.uint8)
-    ridges = cv2.morphologyEx(small, cv2.MORPH_TOPHAT, square)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_STREAK_WIDTH, _STREAK_WIDTH))
+    ridges = cv2.morphologyEx(small, cv2.MORPH_TOPHAT, disc)
     long = np.max([cv2.morphologyEx(ridges, cv2.MORPH_OPEN, line) for line in _lines()], axis=0)
     mask = np.zeros_like(flare)
     mask[grey > _GLARE_LEVEL] = 255, 255, 0
