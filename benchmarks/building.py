@@ -84,7 +84,7 @@ def main():
     def peer(**environment):
         script = Path(__file__).with_name("peer_loader.py")
         return per_sample(
-            [script, options.peer, work / "photos", work / "flares", 30], **environment
+            [script, options.peer, work / "photos", work / "flares", 15], **environment
         )
 
     def build(*flags):

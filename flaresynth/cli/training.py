@@ -77,7 +77,7 @@ def configs(name: str | None, as_json: bool) -> None:
 @options.input_folders
 @options.overrides("a recipe key, such as lights.fov=60")
 @click.option("--seeds", type=click.IntRange(1), default=1, show_default=True, help="Runs to make.")
-@click.option("--samples", type=click.IntRange(1), help="Samples in a run.  [default: 48000]")
+@click.option("--samples", type=click.IntRange(1), help="Samples in a run.  [default: 24000]")
 @click.option("--runs", default="runs/score", show_default=True, help="Where runs are kept.")
 @click.option("--lpips/--no-lpips", default=True, help="Compute LPIPS, which downloads AlexNet.")
 @options.device("Where to train.")

@@ -25,7 +25,7 @@ from flaresynth.training.metrics import average_scores, json_score, score_image
 from flaresynth.training.result_files import write_result
 from flaresynth.training.runs import train
 
-SAMPLES = 48_000
+SAMPLES = 24_000
 RUNS = "runs/score"
 
 
