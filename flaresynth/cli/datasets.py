@@ -21,6 +21,7 @@ def info(dataset: str, as_json: bool) -> None:
     Example:
       flaresynth info datasets/demo-*.zarr
     """
+    from flaresynth.dataset.licences import describe_commercial_use, sources_of
     from flaresynth.dataset.manifest import load_manifest
     from flaresynth.dataset.summary import describe_inputs, describe_samples, summarise
 
@@ -35,6 +36,7 @@ def info(dataset: str, as_json: bool) -> None:
         describe_samples(manifest),
         f"Layers       {', '.join(manifest.layers)}",
         *describe_inputs(manifest),
+        f"Commercial   {describe_commercial_use(sources_of(manifest))}",
         f"Format       {manifest.format_version}; renderer {manifest.renderer_version}",
         *(
             f"Made with    {', '.join(f'{name} {value}' for name, value in environment.items())}"
@@ -96,4 +98,22 @@ def reproduce(as_json: bool, **arguments: Any) -> None:
         raise click.exceptions.Exit(1)
 
 
-COMMANDS = (info, verify, reproduce)
+@click.command()
+@click.argument("dataset")
+@options.as_json
+def card(dataset: str, as_json: bool) -> None:
+    """Write a dataset's card and Croissant file again.
+
+    Every build writes both. A copy that you have edited is kept beside the new one.
+
+    \b
+    Example:
+      flaresynth card datasets/demo-*.zarr
+    """
+    from flaresynth.dataset.documents import write_card
+
+    paths = write_card(dataset)
+    report(as_json, {"paths": paths}, *paths)
+
+
+COMMANDS = (info, verify, reproduce, card)

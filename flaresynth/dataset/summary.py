@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from flaresynth.dataset.licences import overall, sources_of
 from flaresynth.dataset.manifest import Manifest, Plan
 from flaresynth.progress import counted
 
@@ -12,9 +13,10 @@ def describe_inputs(plan: Plan) -> list[str]:
     if depth is None:
         source = "not needed" if plan.recipe["depth"]["model"] else "drawn at random"
     elif depth.model:
-        source = f"{depth.model} at {depth.revision!s:.12} ({depth.kind})"
+        source = f"{depth.model} at {depth.revision!s:.12}, giving {depth.kind}"
     else:
-        source = f"your own maps ({depth.kind})"
+        source = f"your own maps of {depth.kind}"
+    source += f" ({depth.licence})" if depth and depth.licence else ""
     return [
         f"Backgrounds  {counted(len(inputs.backgrounds), 'photo')}{licence}",
         *(f"Flares       {collection.summary()}" for collection in inputs.collections),
@@ -26,19 +28,23 @@ def describe_inputs(plan: Plan) -> list[str]:
     ]
 
 
+def sample_size(plan: Plan) -> tuple[int, int]:
+    height, width = plan.arrays[plan.layers[0]].shape[:2]
+    return width, height
+
+
 def describe_samples(plan: Plan) -> str:
-    height, width, _ = plan.arrays[plan.layers[0]].shape
+    width, height = sample_size(plan)
     counts = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items())
     return f"Samples      {counts}; {width} x {height} px; {plan.shard_size} a shard"
 
 
 def summarise(manifest: Manifest) -> dict[str, Any]:
-    inputs = manifest.inputs
-    height, width, _ = manifest.arrays[manifest.layers[0]].shape
+    inputs, sources = manifest.inputs, sources_of(manifest)
     return {
         "name": manifest.recipe.get("name"),
         **manifest.model_dump(exclude={"inputs", "shards", "metadata", "arrays"}),
-        "size": [width, height],
+        "size": list(sample_size(manifest)),
         "layers": manifest.layers,
         "backgrounds": {"count": len(inputs.backgrounds), "licence": inputs.backgrounds_licence},
         "flares": [
@@ -47,4 +53,6 @@ def summarise(manifest: Manifest) -> dict[str, Any]:
             for c in inputs.collections
         ],
         "skipped": [skipped.model_dump() for skipped in inputs.skipped],
+        "sources": [source._asdict() for source in sources],
+        "commercial_use": overall(sources),
     }

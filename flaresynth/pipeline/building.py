@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import xxhash
 
 from flaresynth.dataset.destination import Earlier, find_earlier, require_continuation
+from flaresynth.dataset.documents import write_documents
 from flaresynth.dataset.lock import BuildLock
 from flaresynth.dataset.manifest import (
     BUILD_FOLDER,
@@ -260,5 +261,6 @@ def _finish(plan: Plan, store: Folder, old: Manifest | None, states: States) -> 
     )
     for path, data in metadata.items():
         store.write(path, data)
+    write_documents(store, manifest, old)
     store.write(MANIFEST, to_json(manifest), sync=True)
     return manifest
