@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Any
 from flaresynth.errors import DamagedDataError, FlaresynthError, InputError
 
 if TYPE_CHECKING:
+    from flaresynth.dataset.documents import write_card
     from flaresynth.dataset.reader import open_dataset
     from flaresynth.dataset.verification import verify
     from flaresynth.pipeline.building import build
     from flaresynth.pipeline.composing import compose
+    from flaresynth.pipeline.exporting import export
     from flaresynth.pipeline.preparing import prepare
     from flaresynth.pipeline.reproducing import reproduce
     from flaresynth.pipeline.streaming import stream
     from flaresynth.recipe.loading import load_recipe
     from flaresynth.recipe.models import Recipe
+    from flaresynth.report.page import write_report
+    from flaresynth.training.adapters import BasicSRDataset
     from flaresynth.training.config import TrainConfig, load_config
     from flaresynth.training.evaluating import evaluate
     from flaresynth.training.restoring import restore
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BasicSRDataset",
     "DamagedDataError",
     "FlaresynthError",
     "InputError",
@@ -32,6 +37,7 @@ __all__ = [
     "build",
     "compose",
     "evaluate",
+    "export",
     "load_config",
     "load_recipe",
     "open_dataset",
@@ -42,15 +48,19 @@ __all__ = [
     "stream",
     "train",
     "verify",
+    "write_card",
+    "write_report",
 ]
 
 # Imported on first use, so that `--help` and the workers do not pay for what they never call.
 _HOMES = {
+    "BasicSRDataset": "training.adapters",
     "Recipe": "recipe.models",
     "TrainConfig": "training.config",
     "build": "pipeline.building",
     "compose": "pipeline.composing",
     "evaluate": "training.evaluating",
+    "export": "pipeline.exporting",
     "load_config": "training.config",
     "load_recipe": "recipe.loading",
     "open_dataset": "dataset.reader",
@@ -61,6 +71,8 @@ _HOMES = {
     "stream": "pipeline.streaming",
     "train": "training.runs",
     "verify": "dataset.verification",
+    "write_card": "dataset.documents",
+    "write_report": "report.page",
 }
 
 

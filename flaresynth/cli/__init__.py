@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from flaresynth import __version__
-from flaresynth.cli import cache, datasets, evaluating, making, restoring, training
+from flaresynth.cli import cache, datasets, evaluating, making, restoring, sharing, training
 from flaresynth.errors import FlaresynthError, InputError
 
 
@@ -52,6 +52,6 @@ def main() -> None:
     """
 
 
-for _module in (making, datasets, training, restoring, evaluating, cache):
+for _module in (making, datasets, sharing, training, restoring, evaluating, cache):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -98,22 +98,4 @@ def reproduce(as_json: bool, **arguments: Any) -> None:
         raise click.exceptions.Exit(1)
 
 
-@click.command()
-@click.argument("dataset")
-@options.as_json
-def card(dataset: str, as_json: bool) -> None:
-    """Write a dataset's card and Croissant file again.
-
-    Every build writes both. A copy that you have edited is kept beside the new one.
-
-    \b
-    Example:
-      flaresynth card datasets/demo-*.zarr
-    """
-    from flaresynth.dataset.documents import write_card
-
-    paths = write_card(dataset)
-    report(as_json, {"paths": paths}, *paths)
-
-
-COMMANDS = (info, verify, reproduce, card)
+COMMANDS = (info, verify, reproduce)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+import flaresynth
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
@@ -37,14 +39,22 @@ def device(text: str) -> Callable[[_Command], _Command]:
     return click.option("--device", type=choice, default="auto", show_default=True, help=text)
 
 
-recipe = _together(
-    click.option(
-        "--recipe", required=True, metavar="NAME|FILE", help="A shipped recipe, or a YAML file."
-    ),
-    input_folders,
-    click.option("--samples", type=click.IntRange(1), help="The size of the train split."),
-    overrides("a recipe key, such as lights.fov=60"),
-)
+def recipe_flags(text: str, required: bool = True) -> Callable[[_Command], _Command]:
+    return _together(
+        click.option("--recipe", required=required, metavar="NAME|FILE", help=text),
+        input_folders,
+        click.option("--samples", type=click.IntRange(1), help="The size of the train split."),
+        overrides("a recipe key, such as lights.fov=60"),
+    )
+
+
+def take_recipe(arguments: dict[str, Any]) -> "flaresynth.Recipe":
+    """Load it from those flags before the heavy imports, so that a mistake is reported at once."""
+    keys = ("recipe", "backgrounds", "flares", "samples", "overrides")
+    return flaresynth.load_recipe(**{key: arguments.pop(key) for key in keys})
+
+
+recipe = recipe_flags("A shipped recipe, or a YAML file.")
 workers = click.option("--workers", type=click.IntRange(1), help="Cores to use.  [default: all]")
 depth_device = device("Where the depth model runs.")
 scheduler = click.option(

@@ -1,0 +1,98 @@
+"""Commands that hand a dataset to other people and other programs."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import flaresynth
+from flaresynth.cli import options
+
+
+@click.command()
+@click.argument("dataset")
+@click.option("--out", default="report.html", show_default=True, metavar="FILE.html")
+@click.option("--split", metavar="NAME", help="The split to describe.  [default: the first]")
+@click.option(
+    "--count", type=int, default=12, show_default=True, help="Samples in the gallery, up to 200."
+)
+@options.as_json
+def report(as_json: bool, **arguments: Any) -> None:
+    """Write a web page of a dataset's samples, plots and sources.
+
+    It is one file, and works offline.
+
+    \b
+    Example:
+      flaresynth report datasets/demo-*.zarr --out report.html
+    """
+    path = flaresynth.write_report(**arguments)
+    options.report(as_json, {"path": path}, path)
+
+
+@click.command()
+@click.argument("dataset", required=False)
+@click.option("--out", required=True, metavar="DIR|URL", help="A new or empty folder.")
+@click.option(
+    "--format",
+    type=click.Choice(["folders", "webdataset"]),
+    default="folders",
+    show_default=True,
+    help="<split>/input, gt and flare, or tar files.",
+)
+@click.option(
+    "--names",
+    type=click.Choice(["index", "source"]),
+    default="index",
+    show_default=True,
+    help="Name each sample by its number, or by its photo's relative path.",
+)
+@click.option("--split", "splits", multiple=True, metavar="NAME", help="Only these. Repeatable.")
+@click.option("--layer", "layers", multiple=True, metavar="NAME", help="Only these. Repeatable.")
+@click.option(
+    "--jpeg",
+    type=click.IntRange(1, 100),
+    metavar="QUALITY",
+    help="Write JPEG, not PNG, such as --jpeg 95.",
+)
+@click.option(
+    "--shard-size", type=click.IntRange(1), help="Samples in a tar.  [default: under 1 GB]"
+)
+@options.recipe_flags("Render this recipe, in place of DATASET.", required=False)
+@options.workers
+@options.depth_device
+@options.as_json
+def export(as_json: bool, **arguments: Any) -> None:
+    """Write samples as picture files or WebDataset tars.
+
+    They come from a DATASET, or straight from a --recipe. The same command finishes a stopped
+    export.
+
+    \b
+    Examples:
+      flaresynth export datasets/demo-*.zarr --format webdataset --out tars
+      flaresynth export --recipe night --backgrounds photos --samples 100 --out pairs
+    """
+    if arguments["recipe"] and not arguments["dataset"]:
+        arguments["recipe"] = options.take_recipe(arguments)
+    result = flaresynth.export(**arguments)
+    options.report(as_json, asdict(result), result.path)
+
+
+@click.command()
+@click.argument("dataset")
+@options.as_json
+def card(dataset: str, as_json: bool) -> None:
+    """Write a dataset's card and Croissant file again.
+
+    Every build writes both. A copy that you have edited is kept beside the new one.
+
+    \b
+    Example:
+      flaresynth card datasets/demo-*.zarr
+    """
+    paths = flaresynth.write_card(dataset)
+    options.report(as_json, {"paths": paths}, *paths)
+
+
+COMMANDS = (report, export, card)

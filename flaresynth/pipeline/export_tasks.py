@@ -1,0 +1,72 @@
+"""What a worker does for an export: read or render some samples, encode them and write them."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from flaresynth.dataset.export_files import ExportSettings, encode_sample, write_files, write_tar
+from flaresynth.dataset.export_folder import WORK_FOLDER
+from flaresynth.dataset.items import Samples
+from flaresynth.dataset.manifest import Plan, read_document
+from flaresynth.dataset.reader import open_dataset
+from flaresynth.recipe.models import Split
+from flaresynth.sources.folder import Folder
+from flaresynth.synthesis.interface import Sample, Synthesizer
+
+if TYPE_CHECKING:
+    from flaresynth.synthesis.assets import CachedAssets
+
+EXPORT_PLAN = f"{WORK_FOLDER}/plan.json"
+
+
+class Batch(NamedTuple):
+    split: Split
+    samples: list[tuple[int, str]]
+    """Each one's index and name."""
+    tar: str | None
+
+
+@dataclass(frozen=True)
+class Site:
+    """One run of an export. A worker reads the large plan from a file, once."""
+
+    source: "Folder | CachedAssets"
+    """A stored dataset, or the inputs of the plan at `EXPORT_PLAN`."""
+    out: Folder
+    settings: ExportSettings
+    run: str
+
+    def __hash__(self) -> int:
+        return hash(self.run)
+
+
+class Rendered(Samples):
+    """Keeps the last sample, so that its layers and its record cost one rendering."""
+
+    def __init__(self, plan: Plan, synthesizer: Synthesizer, split: Split) -> None:
+        super().__init__(plan, plan.samples[split], "uint8")
+        self._render = functools.lru_cache(1)(functools.partial(synthesizer.sample, split))
+
+    def _sample(self, index: int, names: list[str]) -> Sample:
+        return self._render(index)
+
+
+@functools.lru_cache(maxsize=1)
+def open_samples(site: Site, split: Split) -> Samples:
+    if isinstance(site.source, Folder):
+        return open_dataset(site.source.url, split)
+    from flaresynth.pipeline.planning import Job  # the renderer is slow to import
+
+    plan = read_document(site.out, EXPORT_PLAN, Plan)
+    return Rendered(plan, Job(plan, site.source).synthesizer(), split)
+
+
+def export_batch(site: Site, batch: Batch) -> None:
+    samples, settings = open_samples(site, batch.split), site.settings
+    suffixes = settings.suffixes(samples.plan)
+    encoded = ((name, encode_sample(samples, index, settings)) for index, name in batch.samples)
+    if batch.tar:
+        write_tar(site.out, batch.tar, encoded, suffixes)
+        return
+    for name, parts in encoded:
+        write_files(site.out, batch.split, name, parts, suffixes)
