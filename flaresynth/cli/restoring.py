@@ -1,4 +1,4 @@
-"""The command that removes flare from photos."""
+"""The command that removes flare or haze from photos."""
 
 from dataclasses import asdict
 from typing import Any
@@ -19,7 +19,7 @@ from flaresynth.progress import counted
     help="A .safetensors file, a training run's folder, or a BasicSR-style .pth file.",
 )
 @click.option("--out", required=True, metavar="DIR", help="Gets one PNG for each image.")
-@click.option("--flare-out", metavar="DIR", help="Also write the flare layers, here.")
+@click.option("--flare-out", metavar="DIR", help="Also write a flare network's flare layers, here.")
 @click.option(
     "--side-by-side-out", metavar="DIR", help="Also write each input beside its result, here."
 )
@@ -45,11 +45,12 @@ from flaresynth.progress import counted
 )
 @options.as_json
 def restore(as_json: bool, **arguments: Any) -> None:
-    """Remove the flare from photos of any size.
+    """Remove flare or night haze from photos of any size.
 
     \b
-    Example:
+    Examples:
       flaresynth restore --checkpoint runs/lite photos --out restored
+      flaresynth restore --checkpoint runs/haze/stage1.safetensors fog.jpg --out cleared
     """
     from flaresynth.training import restoring
 

@@ -1,5 +1,6 @@
 """Commands for training."""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -20,7 +21,12 @@ from flaresynth.cli.options import report
 )
 @click.option("--out", required=True, metavar="DIR", help="The run's folder.")
 @click.option("--val", metavar="PAIRS", help="Validate on these.  [default: the data's val split]")
-@click.option("--steps", type=click.IntRange(1), help="Steps in all.  [default: the config's]")
+@click.option("--real", metavar="DIR", help="Real hazy photos, for a config's later stages.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    help="Steps in all, which any stages share in proportion.  [default: the config's]",
+)
 @options.input_folders
 @click.option("--samples", type=click.IntRange(1), help="Reuse this many of a recipe's samples.")
 @options.overrides("a config key, such as batch_size=8, or the recipe's: data.lights.fov=60")
@@ -34,8 +40,10 @@ def train(config: str, steps: int | None, as_json: bool, **arguments: Any) -> No
     """Train a network, or resume a stopped run.
 
     \b
-    Example:
+    Examples:
       flaresynth train --config lite --data night --backgrounds photos --out runs/lite
+      flaresynth train --config nighthazeformer-small --data night-haze \\
+          --backgrounds photos --real foggy-nights --out runs/haze
     """
     from flaresynth.training.config import load_config
 
@@ -44,16 +52,19 @@ def train(config: str, steps: int | None, as_json: bool, **arguments: Any) -> No
     if result.is_main_process:
         from flaresynth.training.metrics import json_score
 
-        scores = {name: json_score(value) for name, value in result.validation.items()}
+        def plain(scores: dict[str, float]) -> dict[str, Any]:
+            return {"validation": {name: json_score(value) for name, value in scores.items()}}
+
         summary = {
             "checkpoint": result.checkpoint,
             "data_id": result.data_id,
             "steps": result.steps,
+            "stages": [asdict(stage) | plain(stage.validation) for stage in result.stages],
         }
         line = (
             result.checkpoint if result.steps else "Dry run: all is ready, and nothing was trained."
         )
-        report(as_json, {**summary, "validation": scores}, line)
+        report(as_json, summary | plain(result.validation), line)
 
 
 @click.command()

@@ -208,10 +208,12 @@ def find_pairs(location: str | os.PathLike[str]) -> list[Pair]:
     return pairs
 
 
-def check_images(groups: Sequence[Iterable[ImageFile]], progress: Progress) -> None:
+def check_images(
+    groups: Sequence[Iterable[ImageFile]], progress: Progress, unit: str = "pairs"
+) -> None:
     """Name every unreadable file, and every group whose sizes differ, before slow work starts."""
     unreadable, mismatched = [], []
-    with progress.bar("Checking", len(groups), "pairs") as bar:
+    with progress.bar("Checking", len(groups), unit) as bar:
         for group in groups:
             sizes = {}
             for file in group:

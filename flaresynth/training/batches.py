@@ -14,40 +14,35 @@ from flaresynth.synthesis.framing import Framing, picture_of
 from flaresynth.synthesis.interface import PICTURES, Sample
 from flaresynth.synthesis.randomness import Draws, shuffled
 from flaresynth.training.config import TrainConfig
-from flaresynth.training.data import TrainingData
+from flaresynth.training.data import Examples, TrainingData
 
 Batch = dict[str, Tensor]
 
 _KEPT_BYTES = 256 * 10**6
 
 
-class Batches(Dataset[Batch | FlaresynthError]):
-    """Item n is this process's share of step n's samples: uint8, N×H×W×3."""
+class _Crops:
+    """An endless run of augmented squares from one set of examples."""
 
-    def __init__(self, data: TrainingData, config: TrainConfig, rank: int, processes: int) -> None:
-        self._data, self._config = data, config
-        share = config.batch_size // processes
-        self._slots = range(rank * share, (rank + 1) * share)
-        flip = 0.5 if config.flip and not data.fresh else 0.0
+    def __init__(self, examples: Examples, config: TrainConfig, fresh: bool, *key: str) -> None:
+        self._examples, self._config, self._fresh = examples, config, fresh
+        self._key: tuple[int | str, ...] = (config.seed, *key)
+        flip = 0.5 if config.flip and not fresh else 0.0
         self._framing = Backgrounds(flip_x=flip, flip_y=flip)
         self._kept: dict[int, Sample] = {}
-        self._room = 0 if data.fresh else _KEPT_BYTES
+        self._room = 0 if fresh else _KEPT_BYTES
 
-    def __getitem__(self, step: int) -> Batch | FlaresynthError:
-        try:
-            samples = [self._sample(step * self._config.batch_size + slot) for slot in self._slots]
-        except FlaresynthError as error:
-            return error  # if raised, the DataLoader would bury its message in a traceback
-        return {name: torch.from_numpy(np.stack([s[name] for s in samples])) for name in samples[0]}
-
-    def _sample(self, position: int) -> Sample:
-        seed, size, count = self._config.seed, self._config.size, len(self._data.train)
-        index = position if self._data.fresh else shuffled(position, count, seed, "order")
+    def __getitem__(self, position: int) -> Sample:
+        size, count = self._config.size, len(self._examples)
+        index = position if self._fresh else shuffled(position, count, *self._key, "order")
         sample = self._scaled(index)
         shape = sample["input"].shape[1], sample["input"].shape[0]
-        framing = Framing.draw(Draws(seed, position, "crop"), shape, (size, size), self._framing)
+        draws = Draws(*self._key, position, "crop")
+        framing = Framing.draw(draws, shape, (size, size), self._framing)
+        turns = draws.integer(0, 3) if self._config.turn else 0
+        pictures = {n: picture_of(framing.view(sample[n])) for n in PICTURES if n in sample}
         return {
-            **{name: picture_of(framing.view(sample[name])) for name in PICTURES if name in sample},
+            **{name: np.rot90(picture, turns) for name, picture in pictures.items()},
             **({"gamma": sample["gamma"]} if "gamma" in sample else {}),
             "index": np.array(index),
         }
@@ -56,7 +51,7 @@ class Batches(Dataset[Batch | FlaresynthError]):
         """A few large pairs would otherwise be decoded and shrunk thousands of times."""
         if index in self._kept:
             return self._kept[index]
-        sample = self._data.train.arrays(index)
+        sample = self._examples.arrays(index)
         sample = {name: sample[name] for name in (*PICTURES, "gamma") if name in sample}
         height, width = sample["input"].shape[:2]
         scale = (self._config.short_side or min(height, width)) / min(height, width)
@@ -69,6 +64,44 @@ class Batches(Dataset[Batch | FlaresynthError]):
         if self._room >= 0:
             self._kept[index] = sample
         return sample
+
+
+class Batches(Dataset[Batch | FlaresynthError]):
+    """Item n is this process's share of step n's samples: uint8, N×H×W×3.
+
+    `real_share` of all samples, evenly spread, come from `real`. Those have no flare layer, so
+    the others then do without theirs.
+    """
+
+    def __init__(
+        self,
+        data: TrainingData,
+        config: TrainConfig,
+        rank: int,
+        processes: int,
+        real: Examples | None = None,
+        real_share: float = 1,
+    ) -> None:
+        self._batch_size, share = config.batch_size, config.batch_size // processes
+        self._slots = range(rank * share, (rank + 1) * share)
+        self._paired = _Crops(data.train, config, data.fresh)
+        self._real = _Crops(real, config, False, "real") if real else None
+        self._real_share = real_share
+
+    def __getitem__(self, step: int) -> Batch | FlaresynthError:
+        try:
+            samples = [self._sample(step * self._batch_size + slot) for slot in self._slots]
+        except FlaresynthError as error:
+            return error  # if raised, the DataLoader would bury its message in a traceback
+        stacks = {name: np.stack([s[name] for s in samples]) for name in samples[0]}
+        return {n: torch.from_numpy(np.ascontiguousarray(stack)) for n, stack in stacks.items()}
+
+    def _sample(self, position: int) -> Sample:
+        if self._real is None:
+            return self._paired[position]
+        before, after = (int(count * self._real_share) for count in (position, position + 1))
+        sample = self._real[before] if after > before else self._paired[position]
+        return {name: values for name, values in sample.items() if name not in ("flare", "gamma")}
 
 
 def _one_thread(_: int) -> None:

@@ -19,7 +19,7 @@ from flaresynth.recipe.models import Recipe
 from flaresynth.sources.folder import open_folder
 from flaresynth.sources.hashing import hash_of
 from flaresynth.sources.inventory import COLLECTION_TITLES
-from flaresynth.sources.pairs import Pair, check_images, find_pairs, holds_pairs
+from flaresynth.sources.pairs import ImageFile, Pair, check_images, find_pairs, holds_pairs
 from flaresynth.synthesis.interface import Sample
 
 
@@ -90,7 +90,8 @@ def open_stored(location: Location, progress: Progress) -> TrainingData:
     if holds_pairs(location):
         pairs = Pairs.checked(location, progress)
         described = f"{counted(len(pairs), 'pair')} in {folder}"
-        return TrainingData(pairs, None, described, _content_id(pairs.pairs), {"pairs": None})
+        files = (file for pair in pairs.pairs for file in pair.files())
+        return TrainingData(pairs, None, described, content_id(files), {"pairs": None})
     if MANIFEST in names or BUILD_FOLDER in names:
         train = open_dataset(location)
         val = open_dataset(location, "val") if "val" in train.plan.samples else None
@@ -111,6 +112,5 @@ def _synthetic(train: Samples, val: Samples | None, description: str, fresh: boo
     return TrainingData(train, val, description, plan.id, licences, fresh, adds_up)
 
 
-def _content_id(pairs: Iterable[Pair]) -> str:
-    files = (file for pair in pairs for file in pair.files())
+def content_id(files: Iterable[ImageFile]) -> str:
     return hash_of([hashlib.sha256(f.folder.read(f.path)).hexdigest() for f in files])[:16]

@@ -1,6 +1,7 @@
 """Restoring one image of any size. The network works on a smaller copy, and what it would change
 there is enlarged and applied to the full image, a strip at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from flaresynth.errors import FlaresynthError, InputError
+from flaresynth.training.detail import detail_maps, with_detail
 from flaresynth.training.light_blending import SATURATED, SATURATED_WHEN_SHRUNK, light_weights
 from flaresynth.training.networks import Restorer
 from flaresynth.training.networks.lite import Lite
@@ -22,6 +24,8 @@ from flaresynth.training.tiling import in_tiles
 WORKING_SIZE = 512
 """The short side at which the five published networks are trained and tested."""
 _STRIP_PIXELS = 1 << 18
+_LONGEST_VIEW = 4
+"""The most that a dehazing network sees at once, in squares of the working size."""
 
 
 class Layers(NamedTuple):
@@ -35,7 +39,7 @@ class _Correction(NamedTuple):
     """At low resolution."""
     interpolation: str
     apply: Callable[[Tensor, Tensor], Tensor]
-    """From pixels and the maps at their size, to the clean image and the flare."""
+    """From pixels and the maps at their size, to the clean image and any flare."""
 
 
 def restore_pixels(
@@ -53,9 +57,15 @@ def restore_pixels(
     """
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise InputError(f"pixels must be H×W×3 uint8, not {pixels.shape} {pixels.dtype}.")
+    check_flare_layer(network, flare)
     check_working_size(working_size)
+    small = (
+        whole_view(pixels, working_size)
+        if network.settings.dehazes
+        else _shrink(pixels, working_size)
+    )
     with _evaluating(network) as device:
-        correction = _predict(network, _to_tensor(_shrink(pixels, working_size)), device)
+        correction = _predict(network, _to_tensor(small), device)
     if not correction.maps.isfinite().all():
         raise FlaresynthError("The network gave NaN or infinity; its training has diverged.")
 
@@ -67,13 +77,27 @@ def restore_pixels(
     for top in range(0, size[0], step):
         rows = slice(top, top + step)
         strip = _to_tensor(pixels[rows])
-        clean, glow = correction.apply(strip, maps(rows)).chunk(2, 1)
+        clean, glow = correction.apply(strip, maps(rows)).tensor_split([3], 1)
         if lights:
             clean = clean.clamp(0, 1).lerp(strip, lights(rows))
         result.clean[rows] = _to_pixels(clean)
         if result.flare is not None:
             result.flare[rows] = _to_pixels(glow)
     return result
+
+
+def check_flare_layer(network: Restorer, wanted: bool) -> None:
+    if wanted and network.settings.dehazes:
+        raise InputError(
+            f"{network.settings.name} gives the clear image alone, and no flare layer. Leave out "
+            "--flare-out."
+        )
+
+
+def whole_view(pixels: NDArray[np.uint8], working_size: int = WORKING_SIZE) -> NDArray[np.uint8]:
+    """Small enough to be seen in one pass, even if it is a panorama."""
+    proportions = max(pixels.shape[:2]) / min(pixels.shape[:2])
+    return _shrink(pixels, math.ceil(working_size * min(1, _LONGEST_VIEW / proportions) ** 0.5))
 
 
 def check_working_size(working_size: int) -> None:
@@ -95,6 +119,9 @@ def _evaluating(network: Restorer) -> Iterator[torch.device]:
 def _predict(network: Restorer, image: Tensor, device: torch.device) -> _Correction:
     # The body, since a trainer may have wrapped `network.forward` in mixed precision.
     body = network.body
+    if network.settings.dehazes:  # no tiles: each would judge the haze and the exposure anew
+        maps = detail_maps(image, body(image.to(device)).cpu().clamp(0, 1))
+        return _Correction(maps, "bicubic", with_detail)
     if isinstance(body, Lite):
         maps = in_tiles(lambda tile: body.predict_maps(tile.to(device)).cpu(), body.shrink(image))
         return _Correction(maps, "bilinear", body.apply_maps)

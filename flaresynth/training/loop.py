@@ -1,7 +1,7 @@
 """The one training loop: step, plot, validate and save, until the last step."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 from flaresynth.progress import Progress
@@ -10,20 +10,39 @@ from flaresynth.training.checkpoints import FINAL_WEIGHTS, Provenance, save_chec
 from flaresynth.training.config import TrainConfig
 from flaresynth.training.data import Examples
 from flaresynth.training.monitoring import Board, validate
-from flaresynth.training.run_folder import LATEST_WEIGHTS, RunFolder
+from flaresynth.training.run_folder import LATEST_WEIGHTS, RunFolder, stage_weights
+from flaresynth.training.stages import Stage
 from flaresynth.training.trainer import Trainer
+
+Feed = Callable[[Stage], Iterable[Batch]]
+"""Gives a stage's remaining batches."""
+
+
+def _stages(trainer: Trainer, config: TrainConfig) -> Iterator[Stage]:
+    """A stage that has just ended comes again, since a kill may have cut off its last duties."""
+    for stage in config.schedule():
+        if stage.steps.stop >= trainer.steps_taken:
+            trainer.enter(stage)
+            yield stage
+
+
+def follow(trainer: Trainer, feed: Feed, config: TrainConfig) -> None:
+    """What every process but the main one does."""
+    for stage in _stages(trainer, config):
+        for batch in feed(stage):
+            trainer.step(batch)
 
 
 def lead(
     trainer: Trainer,
-    batches: Iterable[Batch],
+    feed: Feed,
     val: Examples | None,
     config: TrainConfig,
     run: RunFolder,
     provenance: Provenance,
     progress: Progress,
 ) -> dict[str, float]:
-    """The main process's loop; the others only step. Returns the last validation's scores."""
+    """The main process's loop. Returns the last validation's scores."""
 
     def save_weights(name: str) -> None:
         origin = provenance.model_copy(update={"steps": trainer.steps_taken})
@@ -40,17 +59,15 @@ def lead(
         board.plot(trainer.steps_taken, {f"val/{name}": value for name, value in scores.items()})
         board.show_validation(trainer.steps_taken, pictures)
         listed = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
-        progress.say(f"Step {trainer.steps_taken:,}: {listed}")
+        stage = f"{trainer.stage}, step" if config.staged else "Step"
+        progress.say(f"{stage} {trainer.steps_taken:,}: {listed}")
         return scores
 
-    machine, saved = config.machine, time.monotonic()
-    with (
-        closing(Board(run.path / "tensorboard", trainer.steps_taken)) as board,
-        progress.bar("Training", config.steps, "steps", done=trainer.steps_taken) as bar,
-    ):
-        for batch in batches:
+    def run_stage(stage: Stage) -> dict[str, float]:
+        machine, saved = config.machine, time.monotonic()
+        for batch in feed(stage):
             output, values = trainer.step(batch)
-            step, last = trainer.steps_taken, trainer.steps_taken == config.steps
+            step, last = trainer.steps_taken, trainer.steps_taken == stage.steps.stop
             board.add(values)
             bar.update()
             if last or step % machine.log_every == 0:
@@ -63,5 +80,16 @@ def lead(
                 board.show_batch(step, batch, output)
                 if not last:
                     score()
-        save_weights(FINAL_WEIGHTS)
-        return score()
+        if trainer.steps_taken == config.steps:
+            save_weights(FINAL_WEIGHTS)
+        if not config.staged:
+            return score()
+        save_weights(stage_weights(stage))
+        run.record_scores(stage, scores := score())
+        return scores
+
+    with (
+        closing(Board(run.path / "tensorboard", trainer.steps_taken)) as board,
+        progress.bar("Training", config.steps, "steps", done=trainer.steps_taken) as bar,
+    ):
+        return [run_stage(stage) for stage in _stages(trainer, config)][-1]

@@ -56,9 +56,16 @@ class Board:
             self._writer.add_scalar(name, value, step)
 
     def show_batch(self, step: int, batch: Batch, output: Tensor) -> None:
-        rows = torch.cat([batch["input"], output[:, :3], batch["target"], output[:, 3:]], 3)
+        columns = {
+            "input": batch["input"],
+            "result": output[:, :3],
+            "target": batch.get("target"),
+            "flare": output[:, 3:] if output.shape[1] > 3 else None,
+        }
+        shown = {name: images for name, images in columns.items() if images is not None}
+        rows = torch.cat(list(shown.values()), 3)
         picture = torch.cat(list(rows[:_PICTURES]), 1).nan_to_num().clamp(0, 1)
-        self._writer.add_image("train/input, result, target, flare", picture, step)
+        self._writer.add_image(f"train/{', '.join(shown)}", picture, step)
 
     def show_validation(self, step: int, pictures: list[Image.Image]) -> None:
         for number, picture in enumerate(pictures):

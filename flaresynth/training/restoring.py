@@ -14,7 +14,12 @@ from flaresynth.progress import Progress
 from flaresynth.sources.images import UnreadableError, check_image, decode_image
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.devices import choose_device
-from flaresynth.training.inference import WORKING_SIZE, check_working_size, restore_pixels
+from flaresynth.training.inference import (
+    WORKING_SIZE,
+    check_flare_layer,
+    check_working_size,
+    restore_pixels,
+)
 from flaresynth.training.result_files import write_result
 from flaresynth.training.result_names import name_results
 
@@ -59,6 +64,7 @@ def restore(
     folders = [f for f in (folder, flares, pictures) if f]
     names = name_results([_local(path) for path in given], folders, messages)
     network = load_checkpoint(checkpoint).network.to(place)
+    check_flare_layer(network, flares is not None)
 
     results, unreadable = {}, {}
     with messages.bar("Restoring", len(names), "images") as bar:

@@ -15,14 +15,20 @@ from flaresynth.recipe.loading import Location
 from flaresynth.sources.folder import LocalFolder, open_folder
 from flaresynth.training.checkpoints import FINAL_WEIGHTS
 from flaresynth.training.config import TrainConfig
+from flaresynth.training.stages import Stage
 
 Licences = dict[str, str | None]
 
 FORMAT_VERSION = 1
 LATEST_WEIGHTS = "latest.safetensors"
-_RUN, _STATE = "run.json", "state.pt"
+PSEUDO_LABELS = "pseudo-labels"
+_RUN, _STATE, _SCORES = "run.json", "state.pt", "validation.json"
 # The data's id stands for `data`, and `init` is spent once the run has a state.
 _FREE_TO_CHANGE = {"name", "steps", "machine", "data", "init"}
+
+
+def stage_weights(stage: Stage) -> str:
+    return f"stage{stage.number}.safetensors"
 
 
 class RunFolder:
@@ -58,9 +64,9 @@ class RunFolder:
             before = TrainConfig.model_validate(earlier["config"])
             changes = list(_differences(before, config))
             changes += [
-                f"the data's {key}: {earlier['data'][key]} there, {value} now"
+                f"the data's {key}: {earlier['data'].get(key)} there, {value} now"
                 for key, value in (data or {}).items()
-                if earlier["data"][key] != value
+                if earlier["data"].get(key) != value
             ]
             if changes:
                 headline = f"{self.path} holds another run. What differs:"
@@ -70,6 +76,31 @@ class RunFolder:
                 f"{self.path} holds a checkpoint but no {_STATE} to resume from. Choose another "
                 "--out; --set init=CHECKPOINT starts from those weights."
             )
+
+    def require_same_past(self, config: TrainConfig, taken: int) -> None:
+        """Another number of steps moves the stages, which must not change a step already taken."""
+        earlier = self._description()
+        if earlier is None or not config.staged:
+            return
+        before = TrainConfig.model_validate(earlier["config"])
+        first_ends = min(each.schedule()[0].steps.stop for each in (before, config))
+        if before.steps != config.steps and taken > first_ends:
+            raise InputError(
+                f"{self.path} has taken {taken:,} of {before.steps:,} steps, and {config.steps:,} "
+                "would move the end of a stage that lies behind it. Keep the steps, or choose "
+                "another --out; --set init=CHECKPOINT starts from its weights."
+            )
+
+    def stage_scores(self) -> dict[str, dict[str, float]]:
+        """The validation at the end of each finished stage."""
+        try:
+            return dict(json.loads(self.folder.read(_SCORES)))
+        except (FileNotFoundError, ValueError):
+            return {}
+
+    def record_scores(self, stage: Stage, scores: dict[str, float]) -> None:
+        recorded = self.stage_scores() | {stage.name: scores}
+        self.folder.write(_SCORES, json.dumps(recorded, indent=2).encode(), sync=True)
 
     def licences(self) -> Licences | None:
         """Those of a run that has a state to resume from."""

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import torch
@@ -16,19 +16,28 @@ from flaresynth.pipeline.runner import Device
 from flaresynth.progress import Progress, counted
 from flaresynth.recipe.loading import Location, Overrides, RecipeSource, load_recipe
 from flaresynth.recipe.models import Recipe
-from flaresynth.training.batches import Batches, load_batches
 from flaresynth.training.checkpoints import FINAL_WEIGHTS, Provenance, load_checkpoint
 from flaresynth.training.config import ConfigSource, TrainConfig, load_config
 from flaresynth.training.data import Pairs, TrainingData, names_recipe, open_recipe, open_stored
 from flaresynth.training.devices import choose_device
-from flaresynth.training.loop import lead
-from flaresynth.training.losses import FlareLoss
+from flaresynth.training.feeding import Feeder
+from flaresynth.training.loop import follow, lead
+from flaresynth.training.losses import SupervisedLoss
 from flaresynth.training.networks import Restorer, build_network
-from flaresynth.training.run_folder import Licences, RunFolder
+from flaresynth.training.real_photos import RealPhotos
+from flaresynth.training.run_folder import Licences, RunFolder, stage_weights
 from flaresynth.training.trainer import Trainer
 
 # The other processes wait while the first estimates depth for a whole folder of photos.
 _PATIENCE = timedelta(hours=48)
+
+
+@dataclass(frozen=True)
+class StageResult:
+    name: str
+    steps: int
+    checkpoint: str
+    validation: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class TrainResult:
     validation: dict[str, float]
     """Of the final weights. Empty with nothing to validate on, and in all but the main process."""
     is_main_process: bool
+    stages: list[StageResult] = field(default_factory=list)
+    """Empty for a run that is only supervised."""
 
     def __fspath__(self) -> str:
         return self.checkpoint
@@ -53,6 +64,7 @@ def train(
     out: Location,
     *,
     val: Location | None = None,
+    real: Location | None = None,
     steps: int | None = None,
     overrides: Overrides = (),
     backgrounds: Location | None = None,
@@ -65,27 +77,31 @@ def train(
 ) -> TrainResult:
     """Train on a dataset, a recipe or a folder of pairs. The same call resumes a stopped run.
 
-    `val` is a folder of pairs, and replaces the data's own val split. `workers` is the number of
-    loading processes for each training process. A dry run downloads and prepares all it needs.
+    `val` is a folder of pairs, and replaces the data's own val split. `real` is a folder of photos
+    for the later stages. `workers` is the number of loading processes for each training process.
+    A dry run downloads and prepares all it needs.
     """
     settings = load_config(config, steps=steps, overrides=overrides)
     source = _data_source(data, settings, overrides, backgrounds, flares, samples)
+    _check_real(settings, real)
     run = RunFolder(out)
     run.require_continuation(settings)  # before the data is prepared, which can take hours
     accelerator = _accelerator(settings, device)
     messages = Progress(progress and accelerator.is_main_process)
     with accelerator.local_main_process_first():
         network, inherited = _first_network(settings, run.licences())
-        loss = FlareLoss(settings.loss)
+        loss = SupervisedLoss(settings.loss)
         pairs = None if val is None else Pairs.checked(val, messages)
+        photos = None if real is None else RealPhotos.checked(real, messages)
         if isinstance(source, Recipe):
             fresh = None if samples else settings.steps * settings.batch_size
             found = open_recipe(source, fresh, device, messages)
         else:
             found = open_stored(source, messages)
     loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
-    run.require_continuation(settings, found.identity())
-    messages.say(_describe(settings, network, found, len(validation or ())))
+    identity = found.identity() | ({"real photos": photos.id} if photos else {})
+    run.require_continuation(settings, identity)
+    messages.say(_describe(settings, network, found, photos, len(validation or ())))
     checkpoint, main = str(run.path / FINAL_WEIGHTS), accelerator.is_main_process
     if dry_run:
         return TrainResult(checkpoint, found.id, 0, {}, main)
@@ -100,23 +116,41 @@ def train(
             f"{str(trainer.precision).removeprefix('torch.')}{', compiled' * trainer.compiled}"
             + (f", from step {trainer.steps_taken:,}" if trainer.steps_taken else "")
         )
-        batches = load_batches(
-            Batches(found, settings, accelerator.process_index, accelerator.num_processes),
-            range(trainer.steps_taken, settings.steps),
-            _default_workers(accelerator) if workers is None else workers,
-            accelerator.device,
-        )
+        workers = _default_workers(accelerator) if workers is None else workers
+        feed = Feeder(trainer, settings, found, photos, run, accelerator, workers, messages)
         scores = {}
         if main:
-            provenance = Provenance(data_id=found.id, licences=inherited | found.licences)
-            run.describe(settings, found.identity(), provenance.licences)
-            scores = lead(trainer, batches, validation, settings, run, provenance, messages)
+            licences = inherited | found.licences | ({"real photos": None} if photos else {})
+            provenance = Provenance(data_id=found.id, licences=licences)
+            run.describe(settings, identity, licences)
+            scores = lead(trainer, feed, validation, settings, run, provenance, messages)
         else:
-            for batch in batches:
-                trainer.step(batch)
+            follow(trainer, feed, settings)
     accelerator.wait_for_everyone()
     accelerator.free_memory()
-    return TrainResult(checkpoint, found.id, trainer.steps_taken, scores, main)
+    stages = _stage_results(settings, run) if settings.staged else []
+    return TrainResult(checkpoint, found.id, trainer.steps_taken, scores, main, stages)
+
+
+def _stage_results(config: TrainConfig, run: RunFolder) -> list[StageResult]:
+    scores = run.stage_scores()
+    return [
+        StageResult(s.name, len(s.steps), str(run.path / stage_weights(s)), scores.get(s.name, {}))
+        for s in config.schedule()
+    ]
+
+
+def _check_real(config: TrainConfig, real: Location | None) -> None:
+    if config.staged and real is None:
+        raise InputError(
+            f"The later stages of {config.name} learn from real photos: name their folder with "
+            "--real DIR, or train the first stage alone with --set 'stages=[1,0,0]'."
+        )
+    if real is not None and not config.staged:
+        raise InputError(
+            f"--real is for the unsupervised and fine-tuning stages, and {config.name} has "
+            "neither. Leave it out, or add them, as with --set 'stages=[100,1,10]'."
+        )
 
 
 def _data_source(
@@ -186,6 +220,7 @@ def _resume(
 ) -> None:
     if state := run.load_state():
         trainer.load_state_dict(state)
+        run.require_same_past(config, trainer.steps_taken)
     taken = torch.tensor([trainer.steps_taken], device=accelerator.device)
     if (accelerator.gather(taken) != taken).any():
         raise InputError(f"Not every machine sees the same {run.path}. Put it on a shared disk.")
@@ -202,12 +237,18 @@ def _default_workers(accelerator: Accelerator) -> int:
     return min(cores // 4, 4) if accelerator.device.type == "cpu" else min(cores - 1, 12)
 
 
-def _describe(config: TrainConfig, network: Restorer, data: TrainingData, val: int) -> str:
+def _describe(
+    config: TrainConfig, network: Restorer, data: TrainingData, real: RealPhotos | None, val: int
+) -> str:
     parameters = sum(weights.numel() for weights in network.parameters())
     afm = "" if config.network.afm == "off" else f" with AFM ({config.network.afm})"
+    stages = [f"{len(stage.steps):,} {stage.name.replace('_', '-')}" for stage in config.schedule()]
+    later = (
+        f"Stages       {', '.join(stages)}; {counted(len(real), 'real photo')}\n" if real else ""
+    )
     return (
         f"Network      {config.network.name}{afm}, {parameters:,} parameters\n"
         f"Data         {data.description} (id {data.id})\n"
-        f"Steps        {config.steps:,} of {config.batch_size} x {config.size} px\n"
+        f"Steps        {config.steps:,} of {config.batch_size} x {config.size} px\n{later}"
         f"Validation   {counted(val, 'pair') if val else 'none; pass --val for some'}"
     )

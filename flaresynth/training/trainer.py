@@ -20,9 +20,11 @@ from flaresynth.errors import FlaresynthError
 from flaresynth.synthesis.randomness import Draws
 from flaresynth.training.batches import Batch
 from flaresynth.training.config import TrainConfig
-from flaresynth.training.losses import FlareLoss
+from flaresynth.training.losses import SupervisedLoss
 from flaresynth.training.muon import Muon, suits_muon
 from flaresynth.training.networks import Restorer
+from flaresynth.training.prior_losses import unsupervised_loss
+from flaresynth.training.stages import Stage
 
 _MOST_SKIPS = 50
 _STEPS_WORTH_COMPILING = 2000
@@ -57,12 +59,15 @@ def _optimizers(config: TrainConfig, weights: list[Parameter]) -> dict[str, Opti
 
 class Trainer:
     def __init__(
-        self, config: TrainConfig, network: Restorer, loss: FlareLoss, accelerator: Accelerator
+        self, config: TrainConfig, network: Restorer, loss: SupervisedLoss, accelerator: Accelerator
     ) -> None:
         self._config, self._accelerator, device = config, accelerator, accelerator.device
         self.steps_taken = self._skips = 0
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Restorer = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self.stage = config.schedule()[0]
+        self.earlier = copy.deepcopy(self.average) if config.staged else None
+        """The averaged weights as they were when this stage began."""
         self.precision, self.compiled = _precision(config, device), _compiles(config, device)
         self._weights = list(self.network.parameters())
         self._optimizers = _optimizers(config, self._weights)
@@ -72,16 +77,32 @@ class Trainer:
         if self.compiled:
             self._forward, self._loss = torch.compile(self._forward), torch.compile(self._loss)
 
+    def enter(self, stage: Stage) -> None:
+        """A new stage starts from averaged weights, with new optimisers."""
+        self.stage = stage
+        if self.earlier is None or self.steps_taken != stage.steps.start:
+            return
+        ended = copy.deepcopy(self.average.state_dict())
+        after_stage_2 = stage.name == "fine_tuning" and self._config.stages[1]
+        goes_back = after_stage_2 and self._config.fine_tuning.start == "supervised"
+        for network in (self.network, self.average):
+            network.load_state_dict(self.earlier.state_dict() if goes_back else ended)
+        self.earlier.load_state_dict(ended)
+        self._optimizers = _optimizers(self._config, self._weights)
+
     def step(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The network's output, and the values worth plotting."""
         config, accelerator = self._config, self._accelerator
         # Stochastic depth then depends on the step alone, and no generator needs saving.
         torch.manual_seed(Draws(config.seed, self.steps_taken, accelerator.process_index).bits())
-        rate = config.optimizer.rate_at(self.steps_taken, config.steps)
+        rate = config.rate_at(self.steps_taken, self.stage)
         mixed = self.precision != torch.float32
         with torch.autocast(accelerator.device.type, self.precision if mixed else None, mixed):
             output = self._forward(batch["input"])
-            terms = self._loss(output, batch)
+            if self.stage.name == "unsupervised":
+                terms = unsupervised_loss(config.unsupervised, output, batch)
+            else:
+                terms = self._loss(output, batch)
         accelerator.backward(self._scaler.scale(terms["total"]))
         for optimizer in self._optimizers.values():
             optimizer.param_groups[0]["lr"] = rate
@@ -110,7 +131,8 @@ class Trainer:
             for optimizer in self._optimizers.values():
                 self._scaler.step(optimizer)
             # A slow average would otherwise remember the first, random weights for long.
-            decay = min(self._config.ema, self.steps_taken / (self.steps_taken + 9))
+            taken = self.steps_taken - self.stage.steps.start
+            decay = min(self._config.ema, taken / (taken + 9))
             get_ema_multi_avg_fn(decay)(list(self.average.parameters()), self._weights, None)
         # A bad batch spoils batch norm's statistics too; the average holds the last good ones.
         source, copy_of = (self.network, self.average) if finite else (self.average, self.network)
@@ -132,6 +154,7 @@ class Trainer:
         return {
             "network": self.network,
             "average": self.average,
+            **({"earlier": self.earlier} if self.earlier else {}),
             **self._optimizers,
             "scaler": self._scaler,
         }

@@ -11,7 +11,7 @@ from torchvision.models.vgg import cfgs, make_layers
 
 from flaresynth.errors import InputError
 from flaresynth.training.loss_settings import LossSettings
-from flaresynth.training.losses import FlareLoss, download_loss_weights
+from flaresynth.training.losses import SupervisedLoss, download_loss_weights
 
 PLAIN = LossSettings(perceptual=0)
 # torchvision's letter for each network, and its indices of conv1_2 to conv5_2.
@@ -72,7 +72,7 @@ def test_a_worked_example():
         "flare": flat(0.1),
         "gamma": torch.tensor([2]),
     }
-    terms = FlareLoss(PLAIN, layers_add_up=True)(torch.cat([flat(0.3), flat(0.4)], 1), batch)
+    terms = SupervisedLoss(PLAIN, layers_add_up=True)(torch.cat([flat(0.3), flat(0.4)], 1), batch)
     # 0.5 · (0.1 + 0.3), and 0.9 − √(0.3² + 0.4²).
     assert values(terms) == pytest.approx({"l1": 0.2, "reconstruction": 0.4, "total": 0.6})
 
@@ -85,7 +85,7 @@ def test_reconstruction_uses_each_samples_gamma(gammas):
     gamma = np.reshape(gammas or (2.2, 2.2), (2, 1, 1, 1))
     clean, flare = np.split(output.detach().double().numpy(), 2, axis=1)
     added = np.clip(clean**gamma + flare**gamma, 1e-7, 1) ** (1 / gamma)
-    terms = FlareLoss(LossSettings(perceptual=0, reconstruction=3), layers_add_up=True)(
+    terms = SupervisedLoss(LossSettings(perceptual=0, reconstruction=3), layers_add_up=True)(
         output, batch
     )
     expected = 3 * np.abs(added - batch["input"].numpy()).mean()
@@ -105,7 +105,7 @@ def test_the_perceptual_term_equals_torchvisions_layers_in_float64(tmp_path, vgg
             indices, (1 / 2.6, 1 / 4.8, 1 / 3.7, 1 / 5.6, 10 / 1.5), strict=True
         )
     )
-    term = FlareLoss(LossSettings(vgg=str(tmp_path / name)))(output, batch)["perceptual"]
+    term = SupervisedLoss(LossSettings(vgg=str(tmp_path / name)))(output, batch)["perceptual"]
     assert term.item() == pytest.approx(expected.item(), rel=1e-5)
     (term + expected).backward()
     assert (output.grad - exact.grad).norm() < 0.01 * exact.grad.norm()
@@ -123,7 +123,7 @@ def test_only_terms_that_apply_count(settings, add_up, has_flare, names):
     output, batch = random_batch()
     if not has_flare:
         del batch["flare"], batch["gamma"]
-    terms = FlareLoss(settings, layers_add_up=add_up)(output, batch)
+    terms = SupervisedLoss(settings, layers_add_up=add_up)(output, batch)
     assert list(terms) == [*names, "total"]
     assert terms["total"].item() == pytest.approx(sum(terms[name].item() for name in names))
     terms["total"].backward()
@@ -137,7 +137,7 @@ def test_only_terms_that_apply_count(settings, add_up, has_flare, names):
 def test_values_and_gradients_stay_finite(settings, precision, level, predicted):
     batch = dict.fromkeys(("input", "target", "flare"), torch.full((2, 3, 16, 16), level))
     output = torch.full((2, 6, 16, 16), predicted, dtype=precision, requires_grad=True)
-    loss = FlareLoss(settings, layers_add_up=True)
+    loss = SupervisedLoss(settings, layers_add_up=True)
     with torch.autocast("cpu", precision, enabled=precision != torch.float32):
         terms = loss(output, batch | {"gamma": torch.tensor([1.0, 2.2])})
     terms["total"].backward()
@@ -148,7 +148,7 @@ def test_values_and_gradients_stay_finite(settings, precision, level, predicted)
 
 
 def test_vgg_moves_with_the_module_but_is_neither_trained_nor_saved(settings):
-    loss = FlareLoss(settings)
+    loss = SupervisedLoss(settings)
     assert not list(loss.parameters())
     assert not loss.state_dict()
     output, batch = random_batch()
@@ -158,24 +158,24 @@ def test_vgg_moves_with_the_module_but_is_neither_trained_nor_saved(settings):
 
 def test_images_too_small_for_vgg_are_refused(settings):
     with pytest.raises(InputError, match="16 px"):
-        FlareLoss(settings)(*random_batch(15, 40))
+        SupervisedLoss(settings)(*random_batch(15, 40))
 
 
 def test_no_perceptual_weight_means_no_download(downloads):
     assert download_loss_weights(PLAIN) is None
-    assert list(FlareLoss(PLAIN)(*random_batch())) == ["l1", "total"]
+    assert list(SupervisedLoss(PLAIN)(*random_batch())) == ["l1", "total"]
     assert downloads == []
 
 
 def test_a_failed_download_stops_and_says_what_to_do(downloads):
     with pytest.raises(InputError, match=r"(?s)no route.*loss\.vgg=FILE.*loss\.perceptual=0"):
-        FlareLoss(LossSettings())
+        SupervisedLoss(LossSettings())
     assert downloads == [("timm/vgg19.tv_in1k", "model.safetensors")]
 
 
 def test_a_hub_name_is_downloaded(settings, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: settings.vgg)
-    by_name, by_file = (FlareLoss(s)(*random_batch()) for s in (LossSettings(), settings))
+    by_name, by_file = (SupervisedLoss(s)(*random_batch()) for s in (LossSettings(), settings))
     assert values(by_name) == values(by_file)
 
 
@@ -212,7 +212,7 @@ def without_key(path, key):
 def test_a_file_that_does_not_fit_is_refused(tmp_path, downloads, write, message):
     write(tmp_path / "vgg.pth")
     with pytest.raises(InputError, match=message):
-        FlareLoss(LossSettings(vgg=str(tmp_path / "vgg.pth")))
+        SupervisedLoss(LossSettings(vgg=str(tmp_path / "vgg.pth")))
     assert downloads == []
 
 

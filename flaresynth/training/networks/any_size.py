@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 class AnySize(nn.Module, ABC):
-    multiple: ClassVar[int]
+    multiple: int
     """`forward_padded` gets sides that are multiples of this."""
     least: ClassVar[int] = 1
     """And no shorter than this: statistics over a 1×1 map are undefined."""

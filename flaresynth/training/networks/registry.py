@@ -8,6 +8,7 @@ from flaresynth.training.networks.focus import AdaptiveFocus
 from flaresynth.training.networks.hinet import HINet
 from flaresynth.training.networks.lite import Lite
 from flaresynth.training.networks.mprnet import MPRNet
+from flaresynth.training.networks.nighthazeformer import NightHazeFormer
 from flaresynth.training.networks.restorer import Restorer
 from flaresynth.training.networks.restormer import Restormer
 from flaresynth.training.networks.settings import NetworkName, NetworkSettings
@@ -21,6 +22,7 @@ BACKBONES: dict[NetworkName, Callable[..., nn.Module]] = {
     "hinet": HINet,
     "unet": UNet,
     "lite": Lite,
+    "nighthazeformer": NightHazeFormer,
 }
 
 

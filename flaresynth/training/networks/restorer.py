@@ -23,7 +23,8 @@ class Restorer(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """N×3×H×W in [0, 1], of any size, to N×6×H×W in float32: the clean image, then the flare.
 
-        The result is not clamped, and with AFM or `lite` it can leave [0, 1].
+        A dehazing network gives the clean image alone, N×3×H×W. The result is not clamped, and
+        with AFM, `lite` or `nighthazeformer` it can leave [0, 1].
         """
         layers: Tensor = self.body(image)
         return layers

@@ -37,7 +37,7 @@ class _Block(nn.Module):
         return torch.addcmul(x, branch, (kept / (1 - self.drop_rate)).to(branch.dtype))
 
 
-class _Stage(nn.Module):
+class Stage(nn.Module):
     def __init__(self, channels: int, head_width: int, drop_rates: list[float]) -> None:
         super().__init__()
         self.blocks = nn.Sequential(
@@ -62,18 +62,18 @@ class Uformer(AnySize):
         self.output_proj = named(proj=nn.Sequential(conv(2 * width, 6, 3)))
         for level in range(_LEVELS):
             channels = width << level
-            stage = _Stage(channels, width, rates[2 * level : 2 * level + 2])
+            stage = Stage(channels, width, rates[2 * level : 2 * level + 2])
             down = nn.Conv2d(channels, 2 * channels, 4, stride=2, padding=1)
             self.add_module(f"encoderlayer_{level}", stage)
             # Published checkpoints spell it so.
             self.add_module(f"dowsample_{level}", named(conv=nn.Sequential(down)))
         channels = width << _LEVELS
-        self.conv = _Stage(channels, width, [_MOST_DROPPED] * 2)
+        self.conv = Stage(channels, width, [_MOST_DROPPED] * 2)
         for level in range(_LEVELS):
             skip = width << (_LEVELS - 1 - level)
             up = nn.ConvTranspose2d(channels, skip, 2, stride=2)
             channels = 2 * skip
-            stage = _Stage(channels, width, rates[::-1][2 * level : 2 * level + 2])
+            stage = Stage(channels, width, rates[::-1][2 * level : 2 * level + 2])
             self.add_module(f"upsample_{level}", named(deconv=nn.Sequential(up)))
             self.add_module(f"decoderlayer_{level}", stage)
         for layer in self.modules():
