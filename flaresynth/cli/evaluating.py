@@ -16,7 +16,7 @@ from flaresynth.cli.options import report
     metavar="DIR|URL",
     help="A folder of predictions. Repeat it to compare several.",
 )
-@click.option("--gt", metavar="DIR|URL", help="The ground truth, which every metric needs.")
+@click.option("--gt", metavar="DIR|URL", help="The ground truth. Without it: NIQE and MUSIQ-AVA.")
 @click.option("--mask", metavar="DIR|URL", help="Flare7K's region masks, for G-PSNR and S-PSNR.")
 @click.option("--csv", metavar="FILE", help="Also write each image's scores to this file.")
 @click.option(
@@ -33,11 +33,14 @@ from flaresynth.cli.options import report
 def evaluate(csv: str | None, as_json: bool, **arguments: Any) -> None:
     """Score predictions: PSNR, SSIM, LPIPS, G-PSNR and S-PSNR.
 
-    Files match by stem, or else by number: input_000002.png with gt_000002.png.
+    Files match by stem, or else by number: input_000002.png with gt_000002.png. Those of NHR, NHM
+    and NHC match by their own rules. Without --gt, the scores are NIQE and MUSIQ-AVA, which need
+    the extra flaresynth[quality].
 
     \b
-    Example:
+    Examples:
       flaresynth evaluate --pred real/input --pred restored --gt real/gt --mask real/mask
+      flaresynth evaluate --pred REAL-NH_50 --pred cleared
     """
     from flaresynth.training import evaluating
     from flaresynth.training.score_tables import csv_destination, format_table, write_csv

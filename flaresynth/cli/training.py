@@ -17,10 +17,12 @@ from flaresynth.cli.options import report
     "--data",
     required=True,
     metavar="DATASET|RECIPE|PAIRS",
-    help="A dataset, a recipe to stream, or a folder with the subfolders input and gt.",
+    help="A dataset, a recipe to stream, or pairs: in input and gt, or a published haze set.",
 )
 @click.option("--out", required=True, metavar="DIR", help="The run's folder.")
 @click.option("--val", metavar="PAIRS", help="Validate on these.  [default: the data's val split]")
+@click.option("--gt", metavar="DIR", help="The ground truth, if --data holds only the inputs.")
+@click.option("--val-gt", metavar="DIR", help="Likewise for --val.")
 @click.option("--real", metavar="DIR", help="Real hazy photos, for a config's later stages.")
 @click.option(
     "--steps",

@@ -1,6 +1,6 @@
-"""Matching the files of several folders by name, and finding a user's folder of pairs."""
+"""Matching the files of several folders by name, and checking that they fit together."""
 
-import os
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -9,31 +9,30 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from flaresynth.errors import InputError, listing
 from flaresynth.progress import Progress, counted
-from flaresynth.sources.folder import Folder, open_folder
+from flaresynth.sources.folder import Folder
+from flaresynth.sources.haze_names import clear_candidates, is_hazy, is_version
 from flaresynth.sources.images import UnreadableError, check_image, decode_image
 from flaresynth.sources.photos import find_files, without_suffix
 
 _Decoded = TypeVar("_Decoded")
-_SUBFOLDERS = {
-    "input": ("input", "inputs", "lq", "source", "degraded", "hazy"),
-    "target": ("gt", "target", "targets", "ground_truth", "groundtruth", "hq", "clean", "clear"),
-    "mask": ("mask", "masks"),
-    "flare": ("flare", "flares"),
-}
 _RULE = (
     "Files match if they lie in the same subfolder and have the same stem, or else the same "
     "numbers, as input_000002.png and gt_000002.png do."
 )
 _SIZES_DIFFER = "Images that belong together must be of one size:"
+_SAME_PROPORTIONS = 0.05
 
 
 @dataclass(frozen=True)
 class ImageFile:
     folder: Folder
     path: str
+    resizable: bool = False
+    """Whether it may be scaled to its partners' size, as NHM's clear images must be."""
 
     def __str__(self) -> str:
         return str(self.folder / self.path)
@@ -42,8 +41,12 @@ class ImageFile:
         """The upright width and height. Unlike `read`, this notices every cut-off file."""
         return self._decoded(check_image)
 
-    def read(self) -> NDArray[np.uint8]:
-        return self._decoded(decode_image)
+    def read(self, like: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
+        pixels = self._decoded(decode_image)
+        if like is None or not self.resizable or like.shape == pixels.shape:
+            return pixels
+        size = like.shape[1], like.shape[0]
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
 
     def _decoded(self, decode: Callable[[bytes], _Decoded]) -> _Decoded:
         try:
@@ -74,7 +77,11 @@ class ImageFolder:
 @dataclass(frozen=True)
 class Matching:
     partners: dict[str, ImageFile]
-    """By the reference file's path, in the reference's order."""
+    """By the reference file's path, in the reference's order; hazy versions by their own stem."""
+    references: dict[str, ImageFile]
+    """Under the same keys."""
+    offered: int
+    """How many reference files could have had a partner."""
     unmatched: list[str]
     """A line for each file, of either folder, that has no partner."""
 
@@ -94,8 +101,10 @@ def match_files(reference: ImageFolder, other: ImageFolder) -> Matching:
         )
     return Matching(
         {path: ImageFile(other.folder, found[path]) for path in reference.paths if path in found},
+        {path: ImageFile(reference.folder, path) for path in reference.paths if path in found},
+        len(reference.paths),
         [
-            f"{own.folder / path} has no match in {opposite.folder}"
+            _no_match(own, path, opposite)
             for own, opposite, matched in (
                 (reference, other, set(found)),
                 (other, reference, set(found.values())),
@@ -104,6 +113,38 @@ def match_files(reference: ImageFolder, other: ImageFolder) -> Matching:
             if path not in matched
         ],
     )
+
+
+def match_to_truth(truth: ImageFolder, other: ImageFolder) -> Matching:
+    """As `match_files`, but a clear image may have several hazy versions, named as in NHR.
+
+    Low-light versions are then passed over, and all the files may lie in one folder.
+    """
+    clear = ImageFolder(truth.folder, tuple(path for path in truth.paths if not is_version(path)))
+    found = clear_candidates(other.paths, clear.paths)
+    if not found:
+        return match_files(truth, other)
+    stems = defaultdict(list)
+    for path in found:
+        stems[without_suffix(path)].append(path)
+    _refuse_ambiguity(truth, other, [(found[paths[0]], paths) for paths in stems.values()])
+    partners = {stem: ImageFile(other.folder, path) for stem, [path] in stems.items()}
+    references = {stem: ImageFile(truth.folder, found[p][0], True) for stem, [p] in stems.items()}
+    used, clear_stems = {f.path for f in references.values()}, set(map(without_suffix, clear.paths))
+
+    def is_spare(path: str) -> bool:
+        expected = is_version(path) or without_suffix(path) in clear_stems
+        return path not in found and (is_hazy(path) or not expected)
+
+    unmatched = [
+        *(_no_match(clear, path, other) for path in clear.paths if path not in used),
+        *(_no_match(other, path, clear) for path in other.paths if is_spare(path)),
+    ]
+    return Matching(partners, references, len(clear.paths), unmatched)
+
+
+def _no_match(own: ImageFolder, path: str, opposite: ImageFolder) -> str:
+    return f"{own.folder / path} has no match in {opposite.folder}"
 
 
 def _numbers(path: str) -> Hashable:
@@ -125,6 +166,13 @@ def _match_by(
     # Once day_1 has matched day_1, the number 1 is no reason to match dusk_1 with night_1.
     spent = {None, *map(key, settled)}
     candidates = [group for name, group in groups.items() if name not in spent and all(group)]
+    _refuse_ambiguity(reference, other, candidates)
+    return {ours[0]: theirs[0] for ours, theirs in candidates}
+
+
+def _refuse_ambiguity(
+    reference: ImageFolder, other: ImageFolder, candidates: list[tuple[list[str], list[str]]]
+) -> None:
     ambiguous = [
         f"{', '.join(ours)} with {', '.join(theirs)}"
         for ours, theirs in candidates
@@ -139,80 +187,20 @@ def _match_by(
                 most=10,
             )
         )
-    return {ours[0]: theirs[0] for ours, theirs in candidates}
 
 
 def describe_unmatched(lines: list[str]) -> str:
     return listing(f"{counted(len(lines), 'unmatched file')}:", lines, most=20)
 
 
-def holds_pairs(location: str | os.PathLike[str]) -> bool:
-    """Whether it has the subfolders of pairs. Their files are not looked at."""
-    return {"input", "target"} <= _subfolders(open_folder(location)).keys()
-
-
-def _subfolders(root: Folder) -> dict[str, list[str]]:
-    names = root.names()
-    by_role = {
-        role: [name for name in names if re.sub("[- ]", "_", name.lower()) in known]
-        for role, known in _SUBFOLDERS.items()
-    }
-    return {role: found for role, found in by_role.items() if found}
-
-
-def find_pairs(location: str | os.PathLike[str]) -> list[Pair]:
-    """The pairs in the subfolders input and gt, with mask and flare where those exist.
-
-    Unmatched files are named on standard error and left out. Either every pair has a flare
-    layer or none has. No file is opened: `check_images` does that.
-    """
-    root = open_folder(location)
-    root.require("pairs")
-    subfolders = _subfolders(root)
-    for role in ("input", "target"):
-        if role not in subfolders:
-            raise InputError(
-                f"The pairs folder {root} has no subfolder of {role} images. Name it one of: "
-                f"{', '.join(_SUBFOLDERS[role])}."
-            )
-    for role, names in subfolders.items():
-        if len(names) > 1:
-            raise InputError(
-                f"The pairs folder {root} has several subfolders of {role} images: "
-                f"{', '.join(names)}. Keep one, and rename the rest."
-            )
-    images = {role: list_images(root / names[0], role) for role, names in subfolders.items()}
-    targets = images.pop("target")
-    matchings = {role: match_files(targets, found) for role, found in images.items()}
-    partners = {role: matching.partners for role, matching in matchings.items()}
-    pairs = [
-        Pair(
-            flared,
-            ImageFile(targets.folder, path),
-            partners.get("mask", {}).get(path),
-            partners.get("flare", {}).get(path),
-        )
-        for path, flared in partners["input"].items()
-    ]
-    if "flare" in images and (bare := [str(pair.input) for pair in pairs if not pair.flare]):
-        raise InputError(
-            listing(
-                f"These pairs have no flare layer in {images['flare'].folder}:",
-                bare,
-                "Add their layers, or rename that folder to do without flare layers.",
-                most=20,
-            )
-        )
-    if unmatched := [line for matching in matchings.values() for line in matching.unmatched]:
-        Progress().warn(describe_unmatched(unmatched))
-    return pairs
-
-
 def check_images(
     groups: Sequence[Iterable[ImageFile]], progress: Progress, unit: str = "pairs"
-) -> None:
-    """Name every unreadable file, and every group whose sizes differ, before slow work starts."""
-    unreadable, mismatched = [], []
+) -> int:
+    """Name every unreadable file, and every group whose sizes differ, before slow work starts.
+
+    Returns the number of groups in which a resizable file has another size.
+    """
+    unreadable, mismatched, resized = [], [], 0
     with progress.bar("Checking", len(groups), unit) as bar:
         for group in groups:
             sizes = {}
@@ -221,7 +209,9 @@ def check_images(
                     sizes[file] = file.size()
                 except InputError as error:
                     unreadable.append(str(error))
-            if len(set(sizes.values())) > 1:
+            if _fit_together(sizes):
+                resized += len(set(sizes.values())) > 1
+            else:
                 mismatched.append(", ".join(f"{file} is {w}×{h}" for file, (w, h) in sizes.items()))
             bar.update()
     problems = [
@@ -234,3 +224,11 @@ def check_images(
     ]
     if problems:
         raise InputError("\n".join(problems))
+    return resized
+
+
+def _fit_together(sizes: dict[ImageFile, tuple[int, int]]) -> bool:
+    shapes = [width / height for width, height in sizes.values()]
+    return len({size for file, size in sizes.items() if not file.resizable}) <= 1 and all(
+        math.isclose(shape, shapes[0], rel_tol=_SAME_PROPORTIONS) for shape in shapes
+    )

@@ -19,7 +19,8 @@ from flaresynth.recipe.models import Recipe
 from flaresynth.sources.folder import open_folder
 from flaresynth.sources.hashing import hash_of
 from flaresynth.sources.inventory import COLLECTION_TITLES
-from flaresynth.sources.pairs import ImageFile, Pair, check_images, find_pairs, holds_pairs
+from flaresynth.sources.pair_layouts import find_pairs, find_split, holds_pairs
+from flaresynth.sources.pairs import ImageFile, Pair, check_images
 from flaresynth.synthesis.interface import Sample
 
 
@@ -35,8 +36,8 @@ class Pairs:
     pairs: list[Pair]
 
     @classmethod
-    def checked(cls, location: Location, progress: Progress) -> "Pairs":
-        pairs = find_pairs(location)
+    def checked(cls, location: Location, progress: Progress, gt: Location | None = None) -> "Pairs":
+        pairs = find_pairs(location, gt)
         check_images([pair.files() for pair in pairs], progress)
         return cls(pairs)
 
@@ -44,7 +45,9 @@ class Pairs:
         return len(self.pairs)
 
     def arrays(self, index: int) -> Sample:
-        return {name: file.read() for name, file in vars(self.pairs[index]).items() if file}
+        files = {name: file for name, file in vars(self.pairs[index]).items() if file}
+        first = files.pop("input").read()
+        return {"input": first, **{name: file.read(like=first) for name, file in files.items()}}
 
 
 @dataclass(frozen=True)
@@ -83,23 +86,39 @@ def open_recipe(
     )
 
 
-def open_stored(location: Location, progress: Progress) -> TrainingData:
-    """A dataset, or folders of pairs."""
+def open_validation(location: Location, progress: Progress, gt: Location | None = None) -> Pairs:
+    return Pairs.checked(_split_or_whole(location, "val", gt), progress, gt)
+
+
+def _split_or_whole(location: Location, split: str, gt: Location | None) -> Location:
+    return location if gt or holds_pairs(location) else find_split(location, split) or location
+
+
+def open_stored(location: Location, progress: Progress, gt: Location | None = None) -> TrainingData:
+    """A dataset, or folders of pairs. With `gt`, `location` holds the inputs themselves."""
     folder = open_folder(location)
     names = folder.names()
-    if holds_pairs(location):
-        pairs = Pairs.checked(location, progress)
-        described = f"{counted(len(pairs), 'pair')} in {folder}"
-        files = (file for pair in pairs.pairs for file in pair.files())
-        return TrainingData(pairs, None, described, content_id(files), {"pairs": None})
-    if MANIFEST in names or BUILD_FOLDER in names:
+    # First, since a dataset also has the subfolders train/input and train/target.
+    if gt is None and (MANIFEST in names or BUILD_FOLDER in names) and not holds_pairs(location):
         train = open_dataset(location)
         val = open_dataset(location, "val") if "val" in train.plan.samples else None
         return _synthetic(train, val, f"{counted(len(train), 'sample')} in {folder}", False)
+    place = _split_or_whole(location, "train", gt)
+    if gt or holds_pairs(place):
+        pairs = Pairs.checked(place, progress, gt)
+        held_out = None if place == location else find_split(location, "val")
+        return TrainingData(
+            pairs,
+            Pairs.checked(held_out, progress) if held_out else None,
+            f"{counted(len(pairs), 'pair')} in {open_folder(place)}",
+            content_id(file for pair in pairs.pairs for file in pair.files()),
+            {"pairs": None},
+        )
     near = did_you_mean(folder.name, [*RECIPES.shipped(), *folder.parent.names()])
+    alone = " Photos alone go to --backgrounds, with a recipe as --data; inputs alone need --gt."
     raise InputError(
         f"--data {location} is not a dataset, a recipe, or a folder with the subfolders input and "
-        f"gt.{' Photos alone go to --backgrounds, with a recipe as --data.' if names else near}"
+        f"gt.{alone if names else near}"
     )
 
 

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,70 +20,17 @@ from flaresynth.sources.pairs import (
     describe_unmatched,
     list_images,
     match_files,
+    match_to_truth,
 )
 from flaresynth.training import metrics
-from flaresynth.training.metrics import Mean, Rgb, Scores, average_scores, json_score, score_image
+from flaresynth.training.evaluation import Evaluation, ScoredFolder, ScoredImage
+from flaresynth.training.metrics import Rgb, score_image
 
 if TYPE_CHECKING:
     from flaresynth.training.perceptual_metric import Lpips
 
 Location = str | os.PathLike[str]
 METRICS = ("psnr", "ssim", "lpips", "lpips_flare7k", "g_psnr", "s_psnr")
-
-
-@dataclass(frozen=True)
-class ScoredImage:
-    pred: str
-    gt: str
-    mask: str | None
-    scores: Scores
-
-
-@dataclass(frozen=True)
-class ScoredFolder:
-    pred: str
-    images: list[ScoredImage]
-
-    @property
-    def means(self) -> dict[str, Mean]:
-        return average_scores(image.scores for image in self.images)
-
-    def summary(self) -> dict[str, Any]:
-        means = self.means
-        return {
-            "pred": self.pred,
-            **{metric: json_score(mean.value) for metric, mean in means.items()},
-            "count": len(self.images),
-            "counts": {metric: mean.images for metric, mean in means.items()},
-        }
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    results: list[ScoredFolder]
-    """One for each prediction folder, all over the same images."""
-    test_set_hash: str
-    """Of the pixels of the ground truth that was scored, whatever its names and order."""
-    masks_hash: str | None
-    settings: dict[str, Any]
-    not_computed: dict[str, str]
-    """The reason, for each metric that no image has."""
-    unmatched: list[str]
-    notes: list[str]
-    """What a reader must know before comparing these scores with others."""
-
-    def summary(self) -> dict[str, Any]:
-        """Plain data for JSON. The scores at the top level are the first folder's."""
-        return {
-            **self.results[0].summary(),
-            "results": [result.summary() for result in self.results],
-            "test_set_hash": self.test_set_hash,
-            "masks_hash": self.masks_hash,
-            "not_computed": self.not_computed,
-            "unmatched": self.unmatched,
-            "notes": self.notes,
-            "settings": self.settings,
-        }
 
 
 class _Case(NamedTuple):
@@ -115,22 +61,26 @@ def evaluate(
     """Score each folder in `pred` on the images that all of them and `gt` have.
 
     `mask` holds Flare7K's region masks, for G-PSNR and S-PSNR. `lpips_weights` is a local copy
-    of torchvision's AlexNet, which is otherwise downloaded.
+    of torchvision's AlexNet, which is otherwise downloaded. Without `gt`, the scores are NIQE and
+    MUSIQ-AVA, which need the `quality` extra.
     """
     preds = [pred] if isinstance(pred, str | os.PathLike) else list(pred)
     if not preds:
         raise InputError("Give at least one folder of predictions.")
+    reporter = Progress(progress)
     if gt is None:
-        raise InputError(
-            "Every metric compares a prediction with its ground truth: name that folder with --gt."
-        )
+        if mask is not None or lpips_weights is not None:
+            raise InputError("--mask and --lpips-weights need the ground truth: name it with --gt.")
+        from flaresynth.training.quality import evaluate_quality
+
+        return evaluate_quality(preds, reporter)
     if lpips_weights is not None and not lpips:
         raise InputError("--lpips-weights has no use with --no-lpips: leave one of them out.")
-    reporter = Progress(progress)
     cases, unmatched, notes = _find_cases(preds, gt, mask)
     if unmatched:
         reporter.warn(describe_unmatched(unmatched))
-    check_images([case.files() for case in cases], reporter)
+    if resized := check_images([case.files() for case in cases], reporter):
+        notes.append(f"The ground truth of {counted(resized, 'image')} is resized to fit them.")
     network, no_lpips = _load_lpips(lpips_weights, progress) if lpips else (None, "Switched off.")
 
     outcomes = []
@@ -162,24 +112,25 @@ def _find_cases(
 ) -> tuple[list[_Case], list[str], list[str]]:
     """The cases, the unmatched files, and notes on what is left out."""
     truth = list_images(open_folder(gt), "ground truth")
-    matchings = [match_files(truth, list_images(open_folder(p), "predictions")) for p in preds]
+    matchings = [match_to_truth(truth, list_images(open_folder(p), "predictions")) for p in preds]
     masks = None if mask is None else match_files(truth, list_images(open_folder(mask), "mask"))
     cases = [
         _Case(
-            ImageFile(truth.folder, path),
-            [matching.partners[path] for matching in matchings],
-            masks.partners.get(path) if masks else None,
+            file,
+            [matching.partners[key] for matching in matchings],
+            masks.partners.get(file.path) if masks else None,
         )
-        for path in truth.paths
-        if all(path in matching.partners for matching in matchings)
+        for key, file in matchings[0].references.items()
+        if all(key in matching.partners for matching in matchings)
     ]
     if not cases:
         raise InputError("The prediction folders have no image in common: score them one by one.")
     notes = []
-    if len(cases) < len(truth.paths):
+    scored, offered = len({case.gt for case in cases}), matchings[0].offered
+    if scored < offered:
         notes.append(
-            f"Only {len(cases):,} of the {len(truth.paths):,} ground-truth images are scored: "
-            "those with a match in every prediction folder."
+            f"Only {scored:,} of the {offered:,} ground-truth images are scored: those with a "
+            "match in every prediction folder."
         )
     if masks and (unmasked := sum(case.mask is None for case in cases)):
         notes.append(f"G-PSNR and S-PSNR leave out {counted(unmasked, 'image')} with no mask.")
@@ -201,7 +152,8 @@ def _load_lpips(weights: Location | None, progress: bool) -> "tuple[Lpips | None
 
 
 def _score(network: "Lpips | None", case: _Case) -> _Outcome:
-    gt, preds = case.gt.read(), [file.read() for file in case.preds]
+    preds = [file.read() for file in case.preds]
+    gt = case.gt.read(like=preds[0])
     mask, mask_path = (case.mask.read(), case.mask.path) if case.mask else (None, None)
     perceptual = network.score(preds, gt) if network else [{}] * len(preds)
     images = [

@@ -2,6 +2,8 @@
 
 import re
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -33,7 +35,7 @@ def fetch_vgg(name: str) -> Path:
         return Path(cached if isinstance(cached, str) else hf_hub_download(name, _HUB_FILE))
     except Exception as error:
         raise InputError(
-            f"Cannot download {name} for the perceptual loss: {_brief(error)}\n"
+            f"Cannot download {name} for the perceptual loss: {brief(error)}\n"
             f"Check its name and the network. Offline, copy its {_HUB_FILE} (or torchvision's "
             "vgg19-dcbb9e9d.pth) to this machine and pass --set loss.vgg=FILE, or train without "
             "that loss: --set loss.perceptual=0."
@@ -45,20 +47,27 @@ def fetch_alexnet(progress: bool = False) -> Path:
     path = Path(torch.hub.get_dir(), "checkpoints", _ALEXNET_FILE)
     if path.is_file():
         return path
-    # torch's downloader takes no timeout, and would wait for ever behind a silent firewall.
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with giving_up_on_silence():
+            torch.hub.download_url_to_file(ALEXNET_URL, str(path), ALEXNET_HASH_PREFIX, progress)
+    except Exception as error:
+        raise InputError(
+            f"Cannot download AlexNet: {brief(error)}. Copy {ALEXNET_URL} to this machine and "
+            "pass --lpips-weights FILE."
+        ) from None
+    return path
+
+
+@contextmanager
+def giving_up_on_silence() -> Iterator[None]:
+    """torch's downloader takes no timeout, and would wait for ever behind a silent firewall."""
     previous = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_SILENCE_SECONDS)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(ALEXNET_URL, str(path), ALEXNET_HASH_PREFIX, progress)
-    except Exception as error:
-        raise InputError(
-            f"Cannot download AlexNet: {_brief(error)}. Copy {ALEXNET_URL} to this machine and "
-            "pass --lpips-weights FILE."
-        ) from None
+        yield
     finally:
         socket.setdefaulttimeout(previous)
-    return path
 
 
 def read_features(path: Path) -> dict[str, torch.Tensor]:
@@ -88,5 +97,5 @@ def read_features(path: Path) -> dict[str, torch.Tensor]:
     return features
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     return re.sub(r"\s+", " ", str(error) or type(error).__name__)[:400]

@@ -18,7 +18,13 @@ from flaresynth.recipe.loading import Location, Overrides, RecipeSource, load_re
 from flaresynth.recipe.models import Recipe
 from flaresynth.training.checkpoints import FINAL_WEIGHTS, Provenance, load_checkpoint
 from flaresynth.training.config import ConfigSource, TrainConfig, load_config
-from flaresynth.training.data import Pairs, TrainingData, names_recipe, open_recipe, open_stored
+from flaresynth.training.data import (
+    TrainingData,
+    names_recipe,
+    open_recipe,
+    open_stored,
+    open_validation,
+)
 from flaresynth.training.devices import choose_device
 from flaresynth.training.feeding import Feeder
 from flaresynth.training.loop import follow, lead
@@ -64,6 +70,8 @@ def train(
     out: Location,
     *,
     val: Location | None = None,
+    gt: Location | None = None,
+    val_gt: Location | None = None,
     real: Location | None = None,
     steps: int | None = None,
     overrides: Overrides = (),
@@ -77,12 +85,15 @@ def train(
 ) -> TrainResult:
     """Train on a dataset, a recipe or a folder of pairs. The same call resumes a stopped run.
 
-    `val` is a folder of pairs, and replaces the data's own val split. `real` is a folder of photos
-    for the later stages. `workers` is the number of loading processes for each training process.
-    A dry run downloads and prepares all it needs.
+    `val` is a folder of pairs, and replaces the data's own val split. With `gt` or `val_gt`, which
+    name the ground truth, `data` or `val` holds the inputs alone. `real` is a folder of photos for
+    the later stages. `workers` is the number of loading processes for each training process. A dry
+    run downloads and prepares all it needs.
     """
     settings = load_config(config, steps=steps, overrides=overrides)
     source = _data_source(data, settings, overrides, backgrounds, flares, samples)
+    if (gt and isinstance(source, Recipe)) or (val_gt and not val):
+        raise InputError("--gt goes with a folder of inputs as --data, and --val-gt with --val.")
     _check_real(settings, real)
     run = RunFolder(out)
     run.require_continuation(settings)  # before the data is prepared, which can take hours
@@ -91,13 +102,13 @@ def train(
     with accelerator.local_main_process_first():
         network, inherited = _first_network(settings, run.licences())
         loss = SupervisedLoss(settings.loss)
-        pairs = None if val is None else Pairs.checked(val, messages)
+        pairs = None if val is None else open_validation(val, messages, val_gt)
         photos = None if real is None else RealPhotos.checked(real, messages)
         if isinstance(source, Recipe):
             fresh = None if samples else settings.steps * settings.batch_size
             found = open_recipe(source, fresh, device, messages)
         else:
-            found = open_stored(source, messages)
+            found = open_stored(source, messages, gt)
     loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
     identity = found.identity() | ({"real photos": photos.id} if photos else {})
     run.require_continuation(settings, identity)

@@ -10,7 +10,8 @@ from flaresynth.errors import InputError
 from flaresynth.progress import counted
 from flaresynth.sources.folder import Folder, open_folder
 from flaresynth.sources.images import IMAGE_SUFFIXES
-from flaresynth.training.evaluating import METRICS, Evaluation, Location
+from flaresynth.training.evaluating import Location
+from flaresynth.training.evaluation import Evaluation
 
 if TYPE_CHECKING:
     from flaresynth.training.scoring import Score
@@ -22,6 +23,8 @@ _LABELS = {
     "lpips_flare7k": "LPIPS (Flare7K)",
     "g_psnr": "G-PSNR",
     "s_psnr": "S-PSNR",
+    "niqe": "NIQE",
+    "musiq_ava": "MUSIQ-AVA",
     "clean_psnr": "PSNR on clean photos",
 }
 
@@ -30,7 +33,7 @@ def format_table(evaluation: Evaluation) -> str:
     """A row for each metric and a column for each prediction folder, with the notes below."""
     columns = [result.means for result in evaluation.results]
     rows = [["Metric", "Images", *_short_names([result.pred for result in evaluation.results])]]
-    for metric in METRICS:
+    for metric in columns[0]:
         values = [column[metric].value for column in columns]
         cells = ["-" if value is None else f"{value:.4f}" for value in values]
         rows.append([_LABELS[metric], f"{columns[0][metric].images:,}", *cells])
@@ -84,13 +87,13 @@ def csv_destination(location: Location) -> Folder:
 def write_csv(evaluation: Evaluation, location: Location) -> None:
     """A row for each image of each prediction folder. A score that it lacks is left empty."""
     place = csv_destination(location)
-    text = io.StringIO()
+    text, metrics = io.StringIO(), list(evaluation.results[0].means)
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["folder", "pred", "gt", "mask", *METRICS])
+    writer.writerow(["folder", "pred", "gt", "mask", *metrics])
     for result in evaluation.results:
         for image in result.images:
             names = map(_as_text, (image.pred, image.gt, image.mask))
-            writer.writerow([result.pred, *names, *(image.scores[metric] for metric in METRICS)])
+            writer.writerow([result.pred, *names, *(image.scores[metric] for metric in metrics)])
     # Excel reads UTF-8 only after a byte-order mark.
     place.parent.write(place.name, text.getvalue().encode("utf-8-sig", "backslashreplace"))
 

@@ -19,7 +19,8 @@ from flaresynth.sources.pairs import Pair
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.config import load_config
 from flaresynth.training.data import Pairs
-from flaresynth.training.evaluating import METRICS, Evaluation, evaluate
+from flaresynth.training.evaluating import METRICS, evaluate
+from flaresynth.training.evaluation import Evaluation
 from flaresynth.training.inference import restore_pixels
 from flaresynth.training.metrics import average_scores, json_score, score_image
 from flaresynth.training.result_files import write_result

@@ -51,7 +51,7 @@ def test_a_format_1_checkpoint_still_opens_and_gives_the_same_output():
 
 @pytest.mark.parametrize("name", NETWORK_NAMES)
 def test_weights_settings_and_provenance_come_back(tmp_path, name):
-    network = small(name, afm=True).to(memory_format=torch.channels_last)
+    network = small(name, afm=name != "nighthazeformer").to(memory_format=torch.channels_last)
     saved(tmp_path / "run" / "model.safetensors", network)
     loaded, provenance = load_checkpoint(tmp_path / "run")
     assert_same(loaded, network)
@@ -98,7 +98,7 @@ def test_an_interrupted_save_keeps_the_last_checkpoint(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [(name, {}) for name in NETWORK_NAMES if name != "lite"]
+    [(name, {}) for name in NETWORK_NAMES if name not in ("lite", "nighthazeformer")]
     + [("restormer", {"refinement_blocks": 4})],
 )
 def test_basicsr_files_are_recognised_and_their_average_is_preferred(tmp_path, name, settings):

@@ -7,11 +7,10 @@ from PIL import Image
 from flaresynth.errors import InputError
 from flaresynth.progress import Progress
 from flaresynth.sources.folder import open_folder
+from flaresynth.sources.pair_layouts import find_pairs, holds_pairs
 from flaresynth.sources.pairs import (
     ImageFolder,
     check_images,
-    find_pairs,
-    holds_pairs,
     match_files,
 )
 
