@@ -134,7 +134,7 @@ def _restore(checkpoint: Location, pairs: list[Pair], out: Path) -> float:
     network, harm = load_checkpoint(checkpoint).network, []
     for pair in pairs:
         restored = restore_pixels(network, pair.input.read()).clean
-        write_result((out / pair.target.path).with_suffix(".png"), restored)
+        write_result((out / pair.input.path).with_suffix(".png"), restored)
         truth = pair.target.read()
         harm.append(score_image(restore_pixels(network, truth).clean, truth))
     return float(average_scores(harm)["psnr"].value or 0)

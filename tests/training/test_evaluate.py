@@ -259,7 +259,7 @@ def test_csv_names_stay_text():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--pred input", "--gt"),
+        ("--pred input --mask mask", "--gt"),
         ("--pred inptu --gt gt", "Did you mean 'input'"),
         (f"{SCORE} --csv gt/gt_000002.png", "not an image or folder"),
         (f"{SCORE} --csv gt", "not an image or folder"),

@@ -57,5 +57,5 @@ class NafBlock(nn.Module):
         x = x.permute(0, 2, 3, 1).contiguous()
         gated = self.spatial(x)
         x = x + self.spatial_out(gated * self.attention(gated.mean((1, 2), keepdim=True)))
-        x = x + self.feed_out(self.feed(x))
-        return x.permute(0, 3, 1, 2)
+        result: Tensor = x + self.feed_out(self.feed(x))
+        return result.permute(0, 3, 1, 2)
