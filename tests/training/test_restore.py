@@ -99,6 +99,7 @@ def test_a_small_image_gets_the_networks_own_output_rounded(name, afm, size):
 
 def test_lite_in_strips_equals_lite_in_one_pass():
     network = shaken("lite")
+    network.body.predict_maps.head.bias.data += 0.2  # a clear change, whatever torch draws
     scene = np.asarray(Image.fromarray(noise(4, 6, 40, 200)).resize((1500, 1000)))
     pixels = scene + noise(1000, 1500, high=40)
     expected, _ = in_one_pass(network, pixels)
