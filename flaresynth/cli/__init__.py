@@ -8,7 +8,16 @@ from typing import Any
 import click
 
 from flaresynth import __version__
-from flaresynth.cli import cache, datasets, evaluating, making, restoring, sharing, training
+from flaresynth.cli import (
+    cache,
+    datasets,
+    editing,
+    evaluating,
+    making,
+    restoring,
+    sharing,
+    training,
+)
 from flaresynth.errors import FlaresynthError, InputError
 
 
@@ -43,7 +52,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="flaresynth")
 def main() -> None:
-    """Make training data for lens flare removal, and train on it.
+    """Make training data for lens flare removal and night dehazing, and train on it.
 
     \b
     Try it with no data of your own:
@@ -52,6 +61,7 @@ def main() -> None:
     """
 
 
-for _module in (making, datasets, sharing, training, restoring, evaluating, cache):
+for _module in (making, datasets, sharing, training, restoring, evaluating, cache, editing):
     for _command in _module.COMMANDS:
+        editing.add_completions(_command)
         main.add_command(_command)

@@ -11,13 +11,22 @@ def cache() -> None:
     """Look at or empty the cache of prepared flares and depth maps.
 
     The environment variable FLARESYNTH_CACHE moves it.
+
+    \b
+    Example:
+      flaresynth cache info
     """
 
 
 @cache.command()
 @options.as_json
 def info(as_json: bool) -> None:
-    """Show the cache's place and size."""
+    """Show the cache's place and size.
+
+    \b
+    Example:
+      flaresynth cache info --json
+    """
     from flaresynth.progress import format_bytes
     from flaresynth.sources.cache import KINDS, Cache
 
@@ -36,7 +45,12 @@ def info(as_json: bool) -> None:
 @cache.command()
 @options.as_json
 def clear(as_json: bool) -> None:
-    """Delete every entry. Datasets and downloaded models are not touched."""
+    """Delete every entry. Datasets and downloaded models are not touched.
+
+    \b
+    Example:
+      flaresynth cache clear
+    """
     from flaresynth.progress import format_bytes
     from flaresynth.sources.cache import Cache
 

@@ -1,0 +1,114 @@
+"""A JSON Schema of what a settings file may hold, for editors."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from flaresynth.recipe.layers import Schema
+
+# Limits that follow a validator keep their Python names in pydantic's output.
+_LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+_SWITCHES = {"yes": True, "no": False, "on": True, "off": False}
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes values as files may spell them, before the models' validators tidy them."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return {**super().str_schema(schema), "type": ["string", "number"]}
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        return {"anyOf": [{"type": "boolean"}, {"enum": list(_SWITCHES)}]}
+
+    def tuple_schema(self, schema: core_schema.TupleSchema) -> JsonSchemaValue:
+        """In draft 7, which more editors know."""
+        described = super().tuple_schema(schema)
+        if "prefixItems" in described:
+            described["items"] = described.pop("prefixItems")
+        return described
+
+    def function_before_schema(
+        self, schema: core_schema.BeforeValidatorFunctionSchema
+    ) -> JsonSchemaValue:
+        """Asks the validator itself which short forms it takes."""
+        full, tidy = super().function_before_schema(schema), schema["function"]["function"]
+        if full.get("type") == "array" and isinstance(_tried(tidy, 1), list | tuple):
+            items = full["items"]
+            return {"anyOf": [full, items[0] if isinstance(items, list) else items]}
+        if "enum" in full:
+            switches = [value for value in (True, False) if _tried(tidy, value) in full["enum"]]
+            return {"enum": [*full["enum"], *switches]}
+        return full
+
+
+def _tried(function: Callable[..., Any], value: Any) -> Any:
+    try:
+        return function(value)
+    except ValueError:
+        return None
+
+
+def json_schema(
+    schema: Schema[Any], sections: Mapping[str, type[BaseModel]] | None = None
+) -> dict[str, Any]:
+    """`sections` gives the models of keys that the loader checks apart."""
+    root = _described(schema.model)
+    for name, model in (sections or {}).items():
+        about = root["properties"][name]["description"]
+        root["properties"][name] = {**_described(model), "description": about}
+    root["properties"]["extends"] = {
+        "description": f"A shipped {schema.noun} or a file, whose keys this one changes.",
+        "anyOf": [{"enum": list(schema.shipped())}, {"type": ["string", "null"]}],
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        **_with_short_forms(root),
+        "title": f"flaresynth {schema.noun}",
+        "type": "object",
+    }
+
+
+def _described(model: type[BaseModel]) -> dict[str, Any]:
+    described = model.model_json_schema(schema_generator=_AsWritten)
+    return dict(_inlined(described, described.pop("$defs", {})))
+
+
+def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
+    if isinstance(node, list):
+        return [_inlined(inner, definitions) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:  # a section's default is that of its keys
+        rest = {key: value for key, value in node.items() if key not in ("$ref", "default")}
+        node = definitions[node["$ref"].rpartition("/")[2]] | rest
+    return {
+        _LIMITS.get(key, key) if isinstance(inner, int | float) else key: _inlined(
+            inner, definitions
+        )
+        for key, inner in node.items()
+    }
+
+
+def _with_short_forms(section: dict[str, Any]) -> dict[str, Any]:
+    """A section may be empty, and `a.b: 1` stands for `a: {b: 1}`."""
+    if "properties" not in section:
+        return section
+    keys = {name: _with_short_forms(inner) for name, inner in section["properties"].items()}
+    # As patterns, which editors check but do not offer.
+    dotted = {f"^{pattern}$": inner for pattern, inner in _dotted(keys)}
+    return {**section, "type": ["object", "null"], "properties": keys, "patternProperties": dotted}
+
+
+def _dotted(keys: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, section in keys.items():
+        if isinstance(own := section.get("additionalProperties"), dict):
+            yield rf"{name}\..+", own
+        inner = section.get("properties", {})
+        for pattern, value in (*inner.items(), *_dotted(inner)):
+            yield rf"{name}\.{pattern}", value
