@@ -107,23 +107,33 @@ def test_estimates_equal_the_stock_pipelines(tiny_model):
     picture = photo(0, 64, 64)
     stock = transformers.pipeline("depth-estimation", str(tiny_model), device="cpu")
     expected = stock(Image.fromarray(picture))["predicted_depth"].numpy()
-    [(_, found)] = Estimator(str(tiny_model), None, "cpu").estimate([lambda: picture], 1)
+    [(_, found)] = Estimator(str(tiny_model), None, "cpu", exact=True).estimate([lambda: picture], 1)
     assert np.ptp(expected) > 0 and np.abs(found - expected).max() < 1e-3 * np.ptp(expected)
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
 def test_a_photos_depth_is_the_same_in_any_half_precision_batch(tiny_model, device):
     photos = [lambda n=n: photo(n, 1 + 9 * n, 70) for n in range(19)]
-    exact = dict(Estimator(str(tiny_model), None, "cpu").estimate(photos, 2))
-    estimator = Estimator(str(tiny_model), None, device)
+    exact = dict(Estimator(str(tiny_model), None, "cpu", exact=True).estimate(photos, 2))
+    estimator = Estimator(str(tiny_model), None, device, exact=True)
     estimator.batched, estimator.precision = True, torch.float16
     together, alone = dict(estimator.estimate(photos, 2)), dict(estimator.estimate(photos[5:6], 1))
     assert together.keys() == exact.keys() and (alone[0] == together[5]).all()
     assert all(np.abs(together[n] - exact[n]).max() < 0.05 * np.ptp(exact[n]) for n in exact)
 
 
+def test_bfloat16_on_a_cpu_is_close_to_float32_and_has_no_stairs(tiny_model, monkeypatch):
+    monkeypatch.setattr("flaresynth.depth.estimator.cpu_has_bfloat16", lambda: True)
+    exact, quick = (
+        dict(Estimator(str(tiny_model), None, "cpu", exact).estimate([lambda: photo(0)], 1))[0]
+        for exact in (True, False)
+    )
+    assert 0 < np.abs(quick - exact).mean() < 0.01 * np.ptp(exact)
+    assert len(np.unique(quick)) > 0.9 * len(np.unique(exact))
+
+
 def test_half_precision_that_overflows_is_run_again_in_float32(tiny_model):
-    estimator = Estimator(str(tiny_model), None, "cpu")
+    estimator = Estimator(str(tiny_model), None, "cpu", exact=True)
     estimator._network.head.head[4].weight.data *= 1e9
     [(_, exact)] = estimator.estimate([lambda: photo(0)], 1)
     estimator.batched, estimator.precision = True, torch.float16
@@ -176,7 +186,7 @@ def test_a_metric_model_of_another_family_gives_distances(tmp_path):
         size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14
     ).save_pretrained(tmp_path)
     assert identify_depth(Depth(model=str(tmp_path))).kind == "distance"
-    estimator = Estimator(str(tmp_path), None, "cpu")
+    estimator = Estimator(str(tmp_path), None, "cpu", exact=True)
     estimator.batched = True
     maps = dict(estimator.estimate([lambda: photo(0, 140, 70), lambda: photo(0, 70, 140)], 1))
     assert maps[0].shape == maps[1].shape[::-1] and maps[0] == pytest.approx(40, abs=1)
@@ -190,7 +200,7 @@ def test_missing_weights_are_refused_and_never_left_random(tiny_model, tmp_path)
         {k: v for k, v in load_file(tiny_model / path.name).items() if "head." not in k}, path
     )
     with pytest.raises(InputError, match="has no weights for head"):
-        Estimator(str(path.parent), None, "cpu")
+        Estimator(str(path.parent), None, "cpu", exact=True)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")

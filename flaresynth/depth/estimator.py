@@ -19,6 +19,7 @@ import transformers
 from numpy.typing import NDArray
 from PIL import Image
 
+from flaresynth.depth.bfloat16 import adapt_to_bfloat16, cpu_has_bfloat16
 from flaresynth.depth.identity import unavailable
 from flaresynth.errors import InputError
 
@@ -47,13 +48,17 @@ def gpu_ids() -> dict[str, str]:
 
 
 class Estimator:
-    def __init__(self, model: str, revision: str | None, device: str) -> None:
+    def __init__(self, model: str, revision: str | None, device: str, exact: bool = False) -> None:
+        """`exact` keeps to float32."""
         self.device = torch.device(device)
         self.batched = self.device.type != "cpu"
-        self.precision = torch.float16 if self.batched else None
+        self.precision = torch.float16 if self.batched and not exact else None
         self._device_lock = threading.Lock()
         self._processor, network = _load(model, revision)
         self._network = network.to(self.device).eval()
+        if not (self.batched or exact) and cpu_has_bfloat16():
+            self.precision = torch.bfloat16
+            adapt_to_bfloat16(self._network)
 
     def estimate(self, photos: Sequence[Loader], threads: int) -> Iterator[Estimate]:
         """Each photo's position in `photos` and its raw map, in any order."""
@@ -77,7 +82,7 @@ class Estimator:
     def _run(self, batch: list[_Input]) -> list[Estimate]:
         maps = self._infer(batch, self.precision)
         overflowed = [i for i, values in enumerate(maps) if not np.isfinite(values).all()]
-        if overflowed and self.precision:
+        if overflowed and self.precision == torch.float16:
             exact = self._infer(batch, None)
             for i in overflowed:
                 maps[i] = exact[i]
