@@ -107,7 +107,9 @@ def test_estimates_equal_the_stock_pipelines(tiny_model):
     picture = photo(0, 64, 64)
     stock = transformers.pipeline("depth-estimation", str(tiny_model), device="cpu")
     expected = stock(Image.fromarray(picture))["predicted_depth"].numpy()
-    [(_, found)] = Estimator(str(tiny_model), None, "cpu", exact=True).estimate([lambda: picture], 1)
+    [(_, found)] = Estimator(str(tiny_model), None, "cpu", exact=True).estimate(
+        [lambda: picture], 1
+    )
     assert np.ptp(expected) > 0 and np.abs(found - expected).max() < 1e-3 * np.ptp(expected)
 
 

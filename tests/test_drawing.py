@@ -4,7 +4,8 @@ from scipy import stats
 
 import flaresynth
 from flaresynth.sources.inventory import Collection, File, Flare, Inventory, Photo
-from flaresynth.synthesis.flare.draw import SplitDrawer
+from flaresynth.synthesis.choosing import Chooser
+from flaresynth.synthesis.flare.draw import draw_flare
 from flaresynth.synthesis.randomness import Draws, shuffled
 
 FILE = {"path": "", "sha256": "0" * 64, "width": 1440, "height": 1440}
@@ -19,8 +20,9 @@ INPUTS = Inventory(
 
 
 def records(name, count, split="train", **overrides):
-    drawer = SplitDrawer(flaresynth.load_recipe(name, overrides=overrides), INPUTS, split)
-    return [drawer.draw(index) for index in range(count)]
+    recipe = flaresynth.load_recipe(name, overrides=overrides)
+    chooser = Chooser(recipe, INPUTS, split)
+    return [draw_flare(recipe, chooser, index) for index in range(count)]
 
 
 def assert_uniform(values, low, high):
@@ -47,7 +49,7 @@ def test_paper_recipes_span_the_papers_ranges(name):
     assert_uniform([r.gamma for r in drawn], 1.8, 2.2)
     assert_uniform([r.background_gain for r in drawn], 0.5, 1.2)
     assert_uniform([r.blur_sigma for r in drawn], 0.1, 3)
-    assert_uniform([r.fov for r in drawn], 20, 100)
+    assert_uniform([r.lens.fov for r in drawn], 20, 100)
     assert_uniform([c.rotation for c in copies], 0, 360)
     assert_uniform([c.scale for c in copies], 0.8, 1.5)
     assert_uniform([c.shear for c in copies], -20, 20)

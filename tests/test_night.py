@@ -9,7 +9,7 @@ import pytest
 import zarr
 from PIL import Image
 from scipy import ndimage
-from world import arrays, cli, photo, pixels, save
+from world import LAYERS, arrays, cli, photo, pixels, save
 
 import flaresynth
 from flaresynth import InputError
@@ -231,7 +231,7 @@ def test_the_mask_tells_light_streak_and_glare_apart():
 
 
 def test_further_layers_are_stored_and_change_no_other(world, built, tmp_path, cache):
-    result = world.build(tmp_path / "out", {"layers": ["mask", "depth"]})
+    result = world.build(tmp_path / "out", {"storage.layers": ["mask", "depth", *LAYERS]})
     assert all(arrays(result)[name] == arrays(built)[name] for name in ("input", "target", "flare"))
     data, stored = flaresynth.open_dataset(result), zarr.open_group(result.path, mode="r")["train"]
     assert (
@@ -254,7 +254,7 @@ def test_further_layers_are_stored_and_change_no_other(world, built, tmp_path, c
             "preview",
             "--recipe",
             world.recipe,
-            "--set=layers=[depth,mask]",
+            "--set=storage.layers=[input,depth,mask]",
             "--out",
             tmp_path / "p.png",
         ).exit_code

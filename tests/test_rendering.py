@@ -112,7 +112,7 @@ def test_stale_tiles_of_an_earlier_sample_are_never_read(world, size):
     for index in range(len(samples)):
         results = []
         for poison in (0, 0x7FEFFFFF):
-            samples.synthesizer.renderer.canvas.fill(poison)
+            samples.synthesizer.renderer.painter.canvas.fill(poison)
             results.append(samples[index])
         assert all(results[0][layer].equal(results[1][layer]) for layer in LAYERS)
 

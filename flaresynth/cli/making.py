@@ -91,7 +91,8 @@ def preview(out: str, count: int, split: str, as_json: bool, **arguments: Any) -
     from flaresynth.report.contact_sheet import contact_sheet
     from flaresynth.sources.folder import open_folder
 
-    count = min(count, dict[str, int](recipe.splits).get(split, 0) or count)
+    size = dict(recipe.splits).get(split)
+    count = min(count, size) if size and size != "all" else count
     dataset = flaresynth.stream(recipe, split, count, **arguments)
     click.echo("\n".join(describe_inputs(dataset.plan)), err=True)
     data, file = io.BytesIO(), open_folder(out)

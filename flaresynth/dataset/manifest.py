@@ -13,7 +13,7 @@ from flaresynth.errors import DamagedDataError, InputError
 from flaresynth.recipe.models import MAX_SAMPLES, SPLITS, Split
 from flaresynth.sources.folder import Folder, open_folder
 from flaresynth.sources.inventory import Inventory, Model
-from flaresynth.synthesis.interface import ArraySpec
+from flaresynth.synthesis.interface import DEPTHS, ArraySpec
 
 FORMAT_VERSION = 1
 MAX_MANIFEST_BYTES = 512 * 1024**2
@@ -86,6 +86,10 @@ class Layout(Model):
         if not images or sorted(self.layers) != sorted(images):
             raise ValueError("its layers are not its image arrays")
         return self
+
+    @property
+    def most_lights(self) -> int:
+        return self.arrays[DEPTHS].shape[0] if DEPTHS in self.arrays else 0
 
     def shard(self, split: Split, number: int) -> Shard:
         start = number * self.shard_size

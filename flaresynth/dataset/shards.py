@@ -84,7 +84,7 @@ def write_shard(
         count=count,
         hashes=_hashes(layout, records, count),
         fingerprint=pack_floats(fingerprint),
-        depths=pack_floats(records[DEPTHS][:count]),
+        depths=pack_floats(records[DEPTHS][:count]) if DEPTHS in records else "",
     )
 
 

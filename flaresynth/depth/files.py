@@ -12,6 +12,8 @@ from PIL import ImageOps
 from flaresynth.depth.maps import DepthMap
 from flaresynth.sources.images import MAX_PIXELS, UnreadableError, opened
 
+_FEWEST_RETURNS = 500
+
 
 def decode_depth(data: bytes) -> NDArray[Any]:
     values = _decode_npy(data) if data.startswith(b"\x93NUMPY") else _decode_image(data)
@@ -51,10 +53,22 @@ def _decode_image(data: bytes) -> NDArray[Any]:
 
 
 def check_disparity(data: bytes) -> tuple[int, int]:
-    height, width = DepthMap.from_raw(decode_depth(data), "disparity").values.shape
+    height, width = DepthMap.from_raw(decode_depth(data), "disparity").raw.shape
     return width, height
 
 
 def check_distance(data: bytes) -> tuple[int, int]:
-    height, width = DepthMap.from_raw(decode_depth(data), "distance").values.shape
+    height, width = DepthMap.from_raw(decode_depth(data), "distance").raw.shape
     return width, height
+
+
+def check_completable(data: bytes) -> tuple[int, int]:
+    """For haze, which needs a distance at every pixel."""
+    depth = DepthMap.from_raw(decode_depth(data), "distance")
+    returns = np.count_nonzero(depth.raw > 0)
+    if returns < min(_FEWEST_RETURNS, depth.raw.size // 2):
+        raise UnreadableError(
+            f"too sparse to complete for haze: {returns} pixels have a depth, and it takes "
+            f"{_FEWEST_RETURNS}. Without depth.path, depth is estimated from the photo"
+        )
+    return depth.raw.shape[1], depth.raw.shape[0]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from flaresynth.errors import FlaresynthError, InputError
@@ -39,10 +40,10 @@ def identify_depth(depth: Depth) -> DepthSource:
                 "depth.path needs depth.kind: `disparity` if larger values are nearer (MiDaS, DPT, "
                 "Depth Anything), or `distance` if they are farther (metres, LiDAR)."
             )
-        return DepthSource(kind=depth.kind)
+        return DepthSource(kind=depth.kind, licence=depth.licence)
     if depth.model is None:
         raise InputError(
-            f"The depth layer needs a source: set depth.model={_DEFAULT_MODEL}, or depth.path."
+            f"Haze and the depth layer need depth: set depth.model={_DEFAULT_MODEL}, or depth.path."
         )
     if depth.model == _DEFAULT_MODEL and depth.revision in (None, _DEFAULT_REVISION):
         return DepthSource(
@@ -57,9 +58,16 @@ def identify_depth(depth: Depth) -> DepthSource:
             raise InputError(f"depth.model: {folder} is not a model's folder with a config.json.")
         name, revision = folder.name, _folder_hash(folder)
     else:
-        folder = _download(depth.model, depth.revision, "config.json").parent
+        folder = _download(depth.model, depth.revision)
         name, revision = depth.model, folder.name
-    return DepthSource(kind=depth.kind or _kind(folder, name), model=name, revision=revision)
+    kind, licence = depth.kind or _kind(folder, name), _card_licence(folder) or depth.licence
+    return DepthSource(kind=kind, model=name, revision=revision, licence=licence)
+
+
+def _card_licence(folder: Path) -> str | None:
+    card = folder / "README.md"
+    found = card.is_file() and re.search(rb"^license: *['\"]?([\w.-]+)", card.read_bytes(), re.M)
+    return found[1].decode() if found and found[1] not in (b"other", b"unknown") else None
 
 
 def _kind(folder: Path, name: str) -> DepthKind:
@@ -90,15 +98,20 @@ def _folder_hash(folder: Path) -> str:
     return hash_of(hashes)
 
 
-def _download(name: str, revision: str | None, filename: str) -> Path:
-    """A copy already on this machine wins, so a branch stays put and no network is needed."""
+def _download(name: str, revision: str | None) -> Path:
+    """The folder of its config and card. A copy already on this machine wins, so a branch stays
+    put and no network is needed."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        cached = try_to_load_from_cache(name, filename, revision=revision)
+        cached = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(cached, str):
-            return Path(cached)
-        return Path(hf_hub_download(name, filename, revision=revision))
+            return Path(cached).parent
+        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+        with suppress(OSError, EntryNotFoundError):  # not every model has a card
+            hf_hub_download(name, "README.md", revision=revision)
+        return folder
     except Exception as error:
         raise unavailable(name, error) from None
 

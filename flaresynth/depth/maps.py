@@ -1,6 +1,6 @@
-"""Depth maps as the cache keeps them, and distances read from them.
+"""Depth maps, and distances read from them.
 
-A disparity map is kept as nearness in [0, 1], and a distance map as it is. NaN marks a hole.
+A disparity map is read as nearness in [0, 1], and a distance map as it is. NaN marks a hole.
 """
 
 import io
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 from numcodecs import zstd
 from numpy.typing import NDArray
 
@@ -22,30 +23,50 @@ _Floats = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True)
 class DepthMap:
-    """Covers the whole upright photo, at any resolution."""
+    """Covers the whole upright photo, at any resolution. Only what is read is converted."""
 
-    values: _Floats
+    raw: NDArray[Any]
     kind: DepthKind
+    span: tuple[float, float] | None = None
+    """The lowest and highest disparity, unless `raw` is nearness already."""
+    steps_per_metre: float | None = 1.0
+    """For distances; None if their unit is not known."""
 
     @classmethod
-    def from_raw(cls, raw: NDArray[Any], kind: DepthKind) -> "DepthMap":
-        values = raw.astype(np.float64)
-        valid = np.isfinite(values) & ((values > 0) | (kind == "disparity"))
-        if not valid.any():
+    def from_raw(
+        cls, raw: NDArray[Any], kind: DepthKind, steps_per_metre: float | None = None
+    ) -> "DepthMap":
+        is_float = raw.dtype.kind == "f"
+        if kind == "disparity" and not is_float and _is_sparse(raw):
+            raw = np.where(raw, raw, np.float32(np.nan))
+        valid = raw[np.isfinite(raw)] if raw.dtype.kind == "f" else raw
+        if not valid.size or (kind == "distance" and valid.max() <= 0):
             raise UnreadableError("no valid depth: every pixel is a hole")
-        values[~valid] = np.nan
         if kind == "distance":
-            return cls(values.clip(1e-30, 1e30).astype(np.float32), kind)
-        low, high = np.nanmin(values), np.nanmax(values)
+            return cls(raw, kind, None, 1.0 if is_float else steps_per_metre)
+        return cls(raw, kind, (float(valid.min()), float(valid.max())))
+
+    def values(self, part: Any = ...) -> _Floats:
+        """Nearness or distance, at an index into the map."""
+        if self.kind == "disparity" and self.span is None:
+            return np.asarray(self.raw[part])
+        values = self.raw[part].astype(np.float64 if self.span else np.float32)
+        values[~np.isfinite(values)] = np.nan
+        if self.span is None:
+            values[values <= 0] = np.nan
+            return np.asarray(values.clip(1e-30, 1e30) / np.float32(self.steps_per_metre or 1))
+        low, high = self.span
         # Stretching a flat map's rounding errors would invent depth.
         flat = high - low <= 1e-6 * max(abs(low), abs(high))
-        nearness = values * 0 + 1 if flat else (values - low) / (high - low)
-        return cls(nearness.astype(np.float16), kind)
+        nearness = values * 0 + 1 if flat else ((values - low) / (high - low)).clip(0, 1)
+        return np.asarray(nearness, np.float16)
+
+    def hash(self) -> int:
+        return xxhash.xxh3_64_intdigest(np.ascontiguousarray(self.raw).data)
 
     def pack(self) -> bytes:
         file = io.BytesIO()
-        np.save(file, self.values)
-        # Dense maps barely shrink, but LiDAR maps are mostly holes.
+        np.save(file, self.values())
         return bytes(zstd.compress(file.getvalue(), -1))
 
     @classmethod
@@ -54,7 +75,7 @@ class DepthMap:
 
     def distances(self, x: _Floats, y: _Floats, far_ratio: float) -> NDArray[np.float64]:
         """At the nearest pixels to positions given as fractions of the width and height."""
-        return self._to_distance(self.values[self._pixels(x, y)], far_ratio)
+        return self._to_distance(self.values(self._pixels(x, y)), far_ratio)
 
     def mean_distance(self, x: _Floats, y: _Floats, far_ratio: float) -> float:
         """The mean over those pixels, or the nearest valid depth if all are holes."""
@@ -66,7 +87,7 @@ class DepthMap:
         return float(self._to_distance(self._nearest_valid(row, column), far_ratio)[0])
 
     def _pixels(self, x: _Floats, y: _Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        height, width = self.values.shape
+        height, width = self.raw.shape
         rows = np.minimum((y * height).astype(np.intp), height - 1)
         return rows, np.minimum((x * width).astype(np.intp), width - 1)
 
@@ -78,7 +99,7 @@ class DepthMap:
         reach = 8
         while True:
             top, left = max(row - reach, 0), max(column - reach, 0)
-            window = self.values[top : row + reach + 1, left : column + reach + 1]
+            window = self.values(np.s_[top : row + reach + 1, left : column + reach + 1])
             rows, columns = np.nonzero(~np.isnan(window))
             squares = (rows + top - row) ** 2 + (columns + left - column) ** 2
             # A hit in the window's corner could lose to one just outside its side.
@@ -86,3 +107,10 @@ class DepthMap:
                 best = squares.argmin()
                 return np.array([window[rows[best], columns[best]]])
             reach *= 2
+
+
+def _is_sparse(disparity: NDArray[Any]) -> bool:
+    """Zeros that are mostly one region are sky. Scattered ones are a scanner's holes."""
+    known = disparity > 0
+    count = np.count_nonzero(known)
+    return bool(count < known.size / 2 and np.count_nonzero(known[1:] != known[:-1]) > count / 4)

@@ -37,6 +37,21 @@ def composite(
     return flared, target, flare_alone
 
 
+def develop(image: Linear, gamma: float, headroom: float = 1) -> Pixels:
+    """One H × W × 3 picture through that same tone curve. Overwrites `image`."""
+    picture = np.empty(image.shape, np.uint8)
+    rows, out = image.reshape(len(image), -1), picture.reshape(len(image), -1)
+    _develop(rows, np.float32(1 - 1 / headroom), encoding_table(gamma), out)
+    return picture
+
+
+@kernel
+def _develop(image: Linear, shoulder: np.float32, table: NDArray[np.uint16], out: Pixels) -> None:
+    for y in range(len(image)):
+        _bend(image[y], shoulder)
+        _encode(image[y], table, out[y])
+
+
 @kernel
 def _clip(source: Linear, white: np.float32, out: Linear) -> None:
     for i in range(len(out)):

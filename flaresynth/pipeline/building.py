@@ -25,6 +25,7 @@ from flaresynth.dataset.manifest import (
 )
 from flaresynth.dataset.summary import describe_inputs, describe_samples
 from flaresynth.dataset.verification import dataset_digest, metadata_problems
+from flaresynth.errors import InputError
 from flaresynth.pipeline.machines import open_runner
 from flaresynth.pipeline.planning import Job, plan_job, require_readable_manifest
 from flaresynth.pipeline.preparing import fill_cache, find_missing, require_shared
@@ -144,9 +145,14 @@ def _continue(job: Job, store: Folder) -> tuple[Job, Earlier]:
     """A dataset keeps the shard size that it began with."""
     earlier = find_earlier(store)
     require_continuation(store, earlier, job.plan)
+    if earlier.plan and earlier.plan.layers != job.plan.layers:
+        raise InputError(
+            f"{store} stores the layers {', '.join(earlier.plan.layers)}, and storage.layers now "
+            f"asks for {', '.join(job.plan.layers)}. Choose another --out."
+        )
     if earlier.plan:
         job = replace(job, plan=job.plan.model_copy(update={"shard_size": earlier.plan.shard_size}))
-    require_readable_manifest(job.plan, job.assets.recipe.lights.count[1])
+    require_readable_manifest(job.plan)
     return job, earlier
 
 
@@ -156,7 +162,9 @@ def _packed_bytes(plan: Plan, samples: int) -> int:
 
 def _demand(plan: Plan, store: Folder, todo: States) -> Demand:
     size = _packed_bytes(plan, sum(len(shard.samples) for shard in todo))
-    return Demand("the dataset", store, size, "choose another --out or fewer --samples")
+    return Demand(
+        "the dataset", store, size, "choose another --out, fewer --samples or fewer storage.layers"
+    )
 
 
 def _listed(manifest: Manifest | None, shard: Shard) -> ShardEntry | None:
@@ -195,12 +203,9 @@ def _needs(job: Job, todo: States, like: Manifest | None) -> Needs:
         copied = state.entry.count if state.entry and state.intact else 0
         entry = _depths_entry(shard, state, like)
         recorded = entry.count if entry else 0
-        runs[shard.split, False].append(shard.samples[copied:recorded])
-        runs[shard.split, True].append(shard.samples[recorded:])
-    needs, synthesizer = Needs(), job.synthesizer()
-    for (split, depth), ranges in runs.items():
-        synthesizer.add_needs(needs, split, ranges, depth)
-    return needs
+        runs[shard.split, True].append(shard.samples[copied:recorded])
+        runs[shard.split, False].append(shard.samples[recorded:])
+    return job.needs(runs)
 
 
 def _render_rest(

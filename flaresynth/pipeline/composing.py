@@ -15,6 +15,7 @@ from flaresynth.depth.files import decode_depth
 from flaresynth.depth.maps import DepthMap
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Pixels
+from flaresynth.pipeline.resolving import resolve
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
 from flaresynth.recipe.models import DepthKind
 from flaresynth.sources.images import UnreadableError, check_image, decode_image, reduced, to_srgb
@@ -63,6 +64,8 @@ def compose(
     """
     alone = {"seed": seed, "splits": {"train": 1, "val": 0, "test": 0}}
     loaded = load_recipe(load_recipe(recipe, overrides=overrides), overrides=alone)
+    if loaded.task != "flare":
+        raise InputError(f"compose adds flare, and the recipe {loaded.name} makes {loaded.task}.")
     photo, flare_pixels = _pixels(background, "background"), _pixels(flare, "flare")
     light_pixels = None if light is None else _pixels(light, "light")
     depth_map = None if depth is None else _depth_map(depth, depth_kind or loaded.depth.kind)
@@ -74,6 +77,7 @@ def compose(
             Collection(kind="other", licence=None, weight=1, flares=[asset], reflective=[])
         ],
     )
+    loaded = resolve(loaded, inventory)
     assets = _InHand(photo, prepare_flare(flare_pixels, light_pixels, loaded), depth_map)
     synthesizer = FlareSynthesizer(loaded, inventory, assets, depth_map.kind if depth_map else None)
     layers = [name for name, spec in synthesizer.arrays.items() if spec.is_image]

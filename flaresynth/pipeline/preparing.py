@@ -1,4 +1,4 @@
-"""The first phase: put the flares and depth maps that samples need into the cache."""
+"""The first phase: caching the flares, depth maps and reduced photos that samples need."""
 
 import functools
 import uuid
@@ -21,6 +21,7 @@ from flaresynth.sources.inventory import Flare, Photo
 from flaresynth.synthesis.assets import CachedAssets
 from flaresynth.synthesis.flare.draw import ASSET_SIZE
 from flaresynth.synthesis.flare.prepared import canvas_side
+from flaresynth.synthesis.framing import reduction_of
 from flaresynth.synthesis.interface import Needs
 
 if TYPE_CHECKING:
@@ -39,30 +40,33 @@ class Missing:
     depth: list[Photo]
     flares: list[tuple[Flare, bool]]
     """Each with whether it is a reflective one."""
+    photos: list[Photo]
+    """Large ones, of which a reduced copy is kept."""
+
+    def __bool__(self) -> bool:
+        return bool(self.depth or self.flares or self.photos)
 
     def demand(self, assets: CachedAssets) -> Demand:
         area = (canvas_side(assets.recipe) / ASSET_SIZE) ** 2
         flares = area * sum(_GHOST_BYTES if ghosts else _FLARE_BYTES for _, ghosts in self.flares)
-        size = int(flares + len(self.depth) * _DEPTH_BYTES)
+        photos = sum(
+            3 * p.width * p.height / reduction_of(p, assets.recipe) ** 2 for p in self.photos
+        )
+        size = int(flares + photos + len(self.depth) * _DEPTH_BYTES)
         return Demand(
             "the cache", assets.cache.folder, size, "move the cache with FLARESYNTH_CACHE"
         )
 
     def describe(self, assets: CachedAssets) -> str:
-        if not self.depth and not self.flares:
+        if not self:
             return f"Cache        {assets.cache.folder}: nothing to add"
         return (
-            f"Cache        {assets.cache.folder}: {counted(len(self.flares), 'flare')} and "
+            f"Cache        {assets.cache.folder}: "
+            + f"{counted(len(self.photos), 'reduced photo')}, " * bool(self.photos)
+            + f"{counted(len(self.flares), 'flare')} and "
             f"{counted(len(self.depth), 'depth map')} to add, "
             f"about {format_bytes(self.demand(assets).size)}"
         )
-
-
-def needs_of(job: Job, runs: dict[Split, range]) -> Needs:
-    needs, synthesizer = Needs(), job.synthesizer()
-    for split, run in runs.items():
-        synthesizer.add_needs(needs, split, [run], depth=True)
-    return needs
 
 
 def find_missing(assets: CachedAssets, needs: Needs, runner: Runner | None) -> Missing:
@@ -70,9 +74,11 @@ def find_missing(assets: CachedAssets, needs: Needs, runner: Runner | None) -> M
     cached = assets.cache.keys("flares")
     wanted = [(f, False) for f in needs.flares] + [(f, True) for f in needs.reflective]
     flares = [entry for entry in wanted if assets.flare_key(*entry) not in cached]
-    photos = {assets.depth_key(photo): photo for photo in needs.depth}
+    photos = {assets.depth_key(photo): photo for photo in needs.depth if not photo.depth}
     present = sorted(photos.keys() & assets.cache.keys("depth")) if photos else []
-    if runner and assets.depth_source and assets.depth_source.model:
+    reduced = assets.cache.keys("photos")
+    large = [p for p in needs.photos if (key := assets.photo_key(p)) and key not in reduced]
+    if runner:
         tasks = [
             Task("the check of cached depth", functools.partial(_intact, assets, keys), len(keys))
             for keys in in_batches(present, _CHECKS_A_TASK)
@@ -81,6 +87,7 @@ def find_missing(assets: CachedAssets, needs: Needs, runner: Runner | None) -> M
     return Missing(
         [photos[key] for key in sorted(photos.keys() - present)],
         sorted(flares, key=lambda entry: entry[0].path),
+        sorted(large, key=lambda photo: photo.path),
     )
 
 
@@ -93,31 +100,39 @@ def _cache_flares(assets: CachedAssets, flares: Sequence[tuple[Flare, bool]]) ->
         assets.flare(flare, reflective)
 
 
-def _cache_depth_files(assets: CachedAssets, photos: Sequence[Photo]) -> None:
+def _cache_photos(assets: CachedAssets, photos: Sequence[Photo]) -> None:
     for photo in photos:
-        assets.depth(photo)
+        assets.photo(photo, reduction_of(photo, assets.recipe))
 
 
 def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
     # Depth first: a model that cannot be loaded should stop the run early.
     if missing.depth and assets.depth_source:
-        by_model, size = bool(assets.depth_source.model), 32
-        if by_model:
-            config = Path(str(assets.recipe.depth.model), "config.json")
-            if config.is_absolute():
-                runner.require_visible({f"the depth model in {config.parent}": config.stat})
-            seats = runner.depth_seats()
-            devices = ", ".join(seat.device for seat in seats)
-            runner.progress.say(f"Loading {assets.depth_source.model} on {devices}.")
-            size = seats[0].threads if seats[0].device == "cpu" else _GPU_PHOTOS_A_TASK
-        work = estimate_depth if by_model else _cache_depth_files
+        config = Path(str(assets.recipe.depth.model), "config.json")
+        if config.is_absolute():
+            runner.require_visible({f"the depth model in {config.parent}": config.stat})
+        seats = runner.depth_seats()
+        devices = ", ".join(seat.device for seat in seats)
+        runner.progress.say(f"Loading {assets.depth_source.model} on {devices}.")
+        size = seats[0].threads if seats[0].device == "cpu" else _GPU_PHOTOS_A_TASK
         tasks = [
             Task(
-                f"the depth of {batch[0].path}", functools.partial(work, assets, batch), len(batch)
+                f"the depth of {batch[0].path}",
+                functools.partial(estimate_depth, assets, batch),
+                len(batch),
             )
             for batch in in_batches(missing.depth, size)
         ]
-        runner.run("Depth", "photos", tasks, depth=by_model)
+        runner.run("Depth", "photos", tasks, depth=True)
+    tasks = [
+        Task(
+            f"the photo {batch[0].path}",
+            functools.partial(_cache_photos, assets, batch),
+            len(batch),
+        )
+        for batch in in_batches(missing.photos, _FLARES_A_TASK)
+    ]
+    runner.run("Reducing", "photos", tasks)
     tasks = [
         Task(
             f"the flare {batch[0][0].path}",
@@ -155,8 +170,10 @@ def _read_and_write(folder: Folder, path: str) -> None:
 def prepare_samples(job: Job, runs: dict[Split, range], runner: Runner) -> Missing:
     """Fill the cache for these samples, and return what was added."""
     require_shared(runner, {"the cache": job.assets.cache.folder})
-    missing = find_missing(job.assets, needs_of(job, runs), runner)
-    if missing.depth or missing.flares:
+    missing = find_missing(
+        job.assets, job.needs({(split, False): [run] for split, run in runs.items()}), runner
+    )
+    if missing:
         runner.progress.say(missing.describe(job.assets))
         require_space([missing.demand(job.assets)])
         fill_cache(job.assets, missing, runner)

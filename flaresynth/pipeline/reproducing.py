@@ -16,7 +16,7 @@ from flaresynth.errors import InputError, listing
 from flaresynth.pipeline.building import build_job
 from flaresynth.pipeline.environment import environment_changes
 from flaresynth.pipeline.machines import open_runner
-from flaresynth.pipeline.planning import Job
+from flaresynth.pipeline.planning import Job, open_assets
 from flaresynth.pipeline.runner import Runner
 from flaresynth.pipeline.surveying import (
     Source,
@@ -32,9 +32,9 @@ from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import Fingerprint
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.inventory import Inventory
-from flaresynth.synthesis.assets import CachedAssets
+from flaresynth.sources.photos import BUILTIN_LICENCE
 from flaresynth.synthesis.flare.generator import GENERATOR_VERSION
-from flaresynth.synthesis.interface import DEPTHS, RENDERER_VERSION
+from flaresynth.synthesis.interface import DEPTH_HASH, RENDERER_VERSION
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -65,9 +65,9 @@ def reproduce(
     client: "Client | str | None" = None,
     progress: bool = True,
 ) -> ReproduceResult:
-    """Rebuild what a manifest describes. It needs no depth model and no depth files.
+    """Rebuild what a manifest describes. Flare needs no depth model and no depth files.
 
-    Only a stored depth layer does: `depth` is then the folder of maps, or of a local model.
+    Haze and a stored depth layer do: `depth` is then the folder of maps, or of a local model.
     """
     original = load_manifest(manifest)
     _require_same_renderer(original)
@@ -77,7 +77,7 @@ def reproduce(
         inventory, folders = _match_inputs(original.inputs, recipe, cache, runner)
         fields = {name: getattr(original, name) for name in Plan.model_fields}
         plan = Plan.model_validate(fields | {"inputs": inventory, "release": __version__})
-        job = Job(plan, CachedAssets(recipe, folders, original.depth, cache))
+        job = Job(plan, open_assets(recipe, inventory, folders, original.depth))
         _require_consistent(original, job)
         build_job(job, store, runner, like=original)
     return _judge(original, read_manifest(store), store)
@@ -106,10 +106,10 @@ def _recipe(manifest: Manifest, backgrounds: Location | None, flares: Location |
             f"The manifest's recipe is not valid in this release ({key}: "
             f"{first['msg']}). It was made by flaresynth {manifest.release:.20}."
         ) from None
-    if backgrounds is None and not manifest.inputs.backgrounds_licence:
+    if backgrounds is None and manifest.inputs.backgrounds_licence != BUILTIN_LICENCE:
         photos = counted(len(manifest.inputs.backgrounds), "photo")
         raise InputError(f"Pass --backgrounds with the folder of this dataset's {photos}.")
-    if flares is None and not recorded.flares.generate:
+    if flares is None and recorded.needs_flares and not recorded.flares.generate:
         wanted = "; ".join(collection.summary() for collection in manifest.inputs.collections)
         raise InputError(f"Pass --flares with the folder of this dataset's flares ({wanted}).")
     # Only the user says where files are. A manifest's own paths are never opened.
@@ -126,12 +126,12 @@ def _recipe(manifest: Manifest, backgrounds: Location | None, flares: Location |
 
 def _with_depth(recipe: Recipe, manifest: Manifest, folder: Location | None) -> Recipe:
     source = manifest.depth
-    if "depth" not in recipe.layers or source is None:
+    if not recipe.needs_depth_maps or source is None:
         return recipe
     if folder is None and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source.model or ""):
         what = f"the model {source.model}" if source.model else "its depth maps"
         raise InputError(
-            f"This dataset stores a depth layer. Pass --depth with the folder of {what}."
+            f"This dataset takes whole depth maps. Pass --depth with the folder of {what}."
         )
     if folder is None:
         return recipe.model_copy(
@@ -195,7 +195,7 @@ def _require_consistent(manifest: Manifest, job: Job) -> None:
     for shard in manifest.all_shards():
         depths = unpack_floats(manifest.entry(shard).depths)
         usable = np.isnan(depths) | (np.isfinite(depths) & (depths > 0))
-        if len(depths) != len(shard.samples) * arrays[DEPTHS].shape[0] or not usable.all():
+        if len(depths) != len(shard.samples) * manifest.most_lights or not usable.all():
             raise InputError(f"The manifest is damaged: the depths of {shard} are not valid.")
 
 
@@ -205,9 +205,10 @@ def _hashes_of(name: str, manifest: Manifest) -> list[str]:
 
 def _judge(original: Manifest, copy: Manifest, store: Folder) -> ReproduceResult:
     changes = environment_changes(original.environments, copy.environments)
-    estimated = original.depth and original.depth.model and "depth" in original.layers
-    if estimated and _hashes_of("depth", copy) != _hashes_of("depth", original):
-        changes.append("depth: the layer was estimated again, which differs between devices")
+    witnesses = original.arrays.keys() & {DEPTH_HASH, "depth"}
+    estimated = original.depth and original.depth.model
+    if estimated and any(_hashes_of(n, copy) != _hashes_of(n, original) for n in witnesses):
+        changes.append("depth: it was estimated again, which differs between devices")
     if copy.shard_size != original.shard_size:  # an earlier build at `out`; only digests compare
         inexact = different = [] if copy.digest == original.digest else list(copy.all_shards())
     else:

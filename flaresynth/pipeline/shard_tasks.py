@@ -23,7 +23,7 @@ from flaresynth.pipeline.environment import environment
 from flaresynth.pipeline.planning import Job
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.assets import CachedAssets
-from flaresynth.synthesis.interface import DEPTHS, Sample, Synthesizer
+from flaresynth.synthesis.interface import Sample, Synthesizer
 
 _loading = threading.Lock()
 
@@ -80,7 +80,7 @@ def render_shard(
     """Copy the `kept` samples, render the rest with any recorded `depths`; then the receipt."""
     with _loading:
         layout, synthesizer = _load(site)
-    recorded = unpack_floats(depths).reshape(-1, *layout.arrays[DEPTHS].shape)
+    recorded = unpack_floats(depths).reshape(-1, layout.most_lights or 1)
 
     def samples() -> Iterator[Sample]:
         reader = kept and ShardReader(site.store, layout, shard, kept)

@@ -55,13 +55,12 @@ def stream(
     loaded = load_recipe(
         recipe, backgrounds=backgrounds, flares=flares, samples=samples, overrides=overrides
     )
-    counts = loaded.splits.counts()
-    name, dtype = check_split(split, counts, f"The recipe {loaded.name}"), check_item_type(dtype)
-    if length is None:
-        length = counts[name]
-    if length < 1 or length != int(length):
+    name = check_split(split, loaded.splits.names(), f"The recipe {loaded.name}")
+    dtype = check_item_type(dtype)
+    if length is not None and (length < 1 or length != int(length)):
         raise InputError(f"length must be a whole number of at least 1, not {length}.")
     with open_runner(workers, device, None, progress) as runner:
         job = plan_job(loaded, runner)
-        prepare_samples(job, {name: range(int(length))}, runner)
-    return StreamedDataset(job, name, int(length), dtype)
+        length = int(length or job.plan.samples[name])
+        prepare_samples(job, {name: range(length)}, runner)
+    return StreamedDataset(job, name, length, dtype)

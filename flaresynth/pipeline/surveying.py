@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from flaresynth.depth.files import check_disparity, check_distance
+from flaresynth.depth.files import check_completable, check_disparity, check_distance
 from flaresynth.errors import InputError, listing
 from flaresynth.pipeline.runner import Runner, Task, in_batches
-from flaresynth.progress import counted
+from flaresynth.progress import Progress, counted
 from flaresynth.recipe.models import CollectionKind, Recipe
-from flaresynth.sources import photos
+from flaresynth.sources import photos, splitting
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import Check, Fingerprint, FingerprintIndex, examine
 from flaresynth.sources.flare_layouts import LICENCES, Library, Members, find_library
@@ -27,11 +27,12 @@ from flaresynth.sources.inventory import (
     Photo,
     Skipped,
 )
+from flaresynth.synthesis.flare.captured import NO_LAMP, check_captured
 from flaresynth.synthesis.flare.draw import ASSET_SIZE
 from flaresynth.synthesis.flare.generator import GENERATOR_VERSION
 from flaresynth.synthesis.flare.ghosts import ghost_count
 
-_FILES_A_TASK = 256
+_FILES_A_TASK, _BYTES_A_TASK = 256, 16 * 10**6
 _Input = TypeVar("_Input", Photo, Flare)
 
 
@@ -58,13 +59,19 @@ def find_backgrounds(recipe: Recipe) -> Source:
 
 
 def find_flares(recipe: Recipe) -> Library | None:
-    """None if they are generated."""
+    """None if they are generated, or not needed."""
+    if not recipe.needs_flares:
+        return None
     if recipe.flares.path:
         return find_library(open_folder(recipe.flares.path))
     if recipe.flares.add_generated:
         raise InputError(
             "flares.add_generated mixes generated flares with a library. Pass --flares DIR, or set "
             "flares.generate alone."
+        )
+    if recipe.flares.captured and not recipe.flares.generate:
+        raise InputError(
+            f"The recipe {recipe.name} needs your photos of a lamp: pass --flares DIR."
         )
     if not recipe.flares.generate:
         raise InputError(
@@ -79,8 +86,9 @@ def find_depth(recipe: Recipe, backgrounds: Source) -> Source:
     maps = photos.find_files(folder, "depth", photos.DEPTH_SUFFIXES)
     if folder == backgrounds.folder:  # .npy files beside their photos
         maps = {path: stamp for path, stamp in maps.items() if path not in backgrounds.files}
-    check = check_distance if recipe.depth.kind == "distance" else check_disparity
-    return Source(folder, maps, check)
+    if recipe.depth.kind == "disparity":
+        return Source(folder, maps, check_disparity)
+    return Source(folder, maps, check_completable if recipe.task == "haze" else check_distance)
 
 
 def fingerprint(
@@ -99,6 +107,7 @@ def fingerprint(
         index = FingerprintIndex(cache, source.folder, source.check)
         found[name] = index.recall(source.files)
         unknown = [path for path in source.files if path not in found[name]]
+        usual = 1 + sum(source.files[path].size for path in unknown) // max(len(unknown), 1)
         tasks = [
             Task(
                 f"the check of {source.folder / batch[0]} and the files after it",
@@ -107,7 +116,7 @@ def fingerprint(
                 ),
                 len(batch),
             )
-            for batch in in_batches(unknown, _FILES_A_TASK)
+            for batch in in_batches(unknown, min(_FILES_A_TASK, 1 + _BYTES_A_TASK // usual))
         ]
         for batch_found in runner.run(f"Checking {name}", "files", tasks):
             found[name] |= batch_found
@@ -165,11 +174,15 @@ def _is_sideways(photo: File, depth: File) -> bool:
     return abs(_log_aspect(photo)) > 0.1 and abs(_log_aspect(photo) + _log_aspect(depth)) < 0.02
 
 
+def _by_content(files: Iterable[_Input | None]) -> list[_Input]:
+    # Their companions' hashes decide between copies, so that names still decide nothing.
+    return sorted(filter(None, files), key=lambda f: (f.sha256, _companion(f), f.path))
+
+
 def _distinct(files: Iterable[_Input | None], seen: set[str]) -> list[_Input]:
     """In the order of their hashes. A copy counts once, so it cannot land in two splits."""
     kept = []
-    # Their companions' hashes decide between copies, so that names still decide nothing.
-    for file in sorted(filter(None, files), key=lambda f: (f.sha256, _companion(f), f.path)):
+    for file in _by_content(files):
         if file.sha256 not in seen:
             seen.add(file.sha256)
             kept.append(file)
@@ -237,6 +250,10 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
     """The inventory, and the folder of each section. Every folder is found before any is read."""
     sources = {"backgrounds": find_backgrounds(recipe)}
     photo_files, library = sources["backgrounds"].files, find_flares(recipe)
+    listed = splitting.listed_splits(recipe, sources["backgrounds"].folder, photo_files)
+    if listed is not None:
+        photo_files = {path: stamp for path, stamp in photo_files.items() if path in listed}
+        sources["backgrounds"] = replace(sources["backgrounds"], files=photo_files)
     collections = _used_collections(recipe, library, runner) if library else {}
     if library:
         paths = [
@@ -248,7 +265,11 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
                 *members.reflective,
             )
         ]
-        sources["flares"] = Source(library.root, {path: library.files[path] for path in paths})
+        alone = not any(any(m.lights.values()) or m.reflective for m in collections.values())
+        check = check_captured if recipe.flares.captured and alone else check_image
+        sources["flares"] = Source(
+            library.root, {path: library.files[path] for path in paths}, check
+        )
     depth_paths: dict[str, str] = {}
     if recipe.needs_depth and recipe.depth.path:
         maps = find_depth(recipe, sources["backgrounds"])
@@ -256,37 +277,66 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
         sources["depth"] = replace(maps, files={p: maps.files[p] for p in depth_paths.values()})
 
     files = _Files(fingerprint(sources, cache, runner))
-    usable = _distinct((files.photo(p, depth_paths.get(p)) for p in photo_files), set())
-    backgrounds, groups = photos.grouped(usable, recipe.backgrounds.mix)
+    usable = _by_content(files.photo(path, depth_paths.get(path)) for path in photo_files)
     mixed_in = recipe.flares.generated and recipe.flares.weights.generated
-    found, seen = [_generated(recipe)] if mixed_in or not library else [], set[str]()
+    generates = mixed_in if library else recipe.needs_flares
+    found, seen = [_generated(recipe)] if generates else [], set[str]()
     for kind, members in collections.items():
         flares = _distinct((files.flare(*pair) for pair in members.lights.items()), seen)
         ghosts = _distinct((files.flare(path, None) for path in members.reflective), seen)
         if flares:
-            weight, licence = getattr(recipe.flares.weights, kind), LICENCES.get(kind)
+            weight, licence = (
+                getattr(recipe.flares.weights, kind),
+                LICENCES.get(kind, recipe.flares.licence),
+            )
             found.append(
                 Collection(
                     kind=kind, licence=licence, weight=weight, flares=flares, reflective=ghosts
                 )
             )
-    if files.unusable and not (recipe.skip_unreadable and backgrounds and found):
-        raise InputError(
-            listing(
-                f"{counted(len(files.unusable), 'file')} cannot be used:",
-                [f"{sources[f.source].folder / f.path}: {f.reason}" for f in files.unusable],
-                "That leaves no photos or no flares."
-                if recipe.skip_unreadable
-                else "Replace or remove them, or pass --set skip_unreadable=true.",
-            )
-        )
-    if not files.unusable and (copies := len(photo_files) - len(backgrounds)):
-        runner.progress.say(f"Leaving out {counted(copies, 'photo')} with an identical copy.")
+    enough = bool(usable) and (bool(found) or not recipe.needs_flares)
+    _report_unusable(files.unusable, sources, recipe, enough, runner.progress)
+    shared_out = _share_out(usable, listed, recipe, runner.progress)
+    backgrounds, groups = photos.grouped(shared_out, recipe.backgrounds.mix)
     inventory = Inventory(
         backgrounds=backgrounds,
         background_groups=groups,
-        backgrounds_licence=None if recipe.backgrounds.path else photos.BUILTIN_LICENCE,
+        backgrounds_licence=recipe.backgrounds.licence
+        if recipe.backgrounds.path
+        else photos.BUILTIN_LICENCE,
         collections=found,
         skipped=files.unusable,
     )
     return inventory, {name: source.folder for name, source in sources.items()}
+
+
+def _report_unusable(
+    unusable: list[Skipped],
+    sources: dict[str, Source],
+    recipe: Recipe,
+    enough: bool,
+    progress: Progress,
+) -> None:
+    """A shot that missed the lamp is expected among captures, so it stops nothing."""
+    lines = [f"{sources[file.source].folder / file.path}: {file.reason}" for file in unusable]
+    missed = [line for line, f in zip(lines, unusable, strict=True) if f.reason.startswith(NO_LAMP)]
+    forgiven = recipe.skip_unreadable or len(missed) == len(unusable)
+    if unusable and not (forgiven and enough):
+        remedy = "Replace or remove them, or pass --set skip_unreadable=true."
+        headline = f"{counted(len(unusable), 'file')} cannot be used:"
+        raise InputError(
+            listing(headline, lines, "That leaves no photos or no flares." if forgiven else remedy)
+        )
+    if missed:
+        progress.warn(listing(f"Leaving out {counted(len(missed), 'photo')} of a flare:", missed))
+
+
+def _share_out(
+    usable: list[Photo], listed: splitting.Splits | None, recipe: Recipe, progress: Progress
+) -> list[Photo]:
+    """With one sample a frame, an identical frame still gets its own."""
+    kept = usable if recipe.splits.take_all else _distinct(usable, set())
+    if copies := len(usable) - len(kept):
+        progress.say(f"Leaving out {counted(copies, 'photo')} with an identical copy.")
+    splits = splitting.grouped_splits(recipe, kept) if listed is None else listed
+    return kept if splits is None else splitting.with_splits(kept, splits, recipe, progress)

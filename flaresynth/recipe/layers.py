@@ -82,14 +82,17 @@ class Schema(Generic[_Settings]):
         try:
             return self.model.model_validate(document)
         except ValidationError as error:
-            problems = {}
+            problems: dict[Key, str] = {}
             for problem in error.errors():
                 key = tuple(part for part in problem["loc"] if isinstance(part, str))
+                # A union adds the names of its members.
+                key = next((name for name in merged if key[: len(name)] == name), key)
                 culprits = [layer for name, (_, layer) in merged.items() if name[: len(key)] == key]
                 where = max(culprits, key=layers.index).where(key)
                 cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
                 shown = f" = {merged[key][0]!r:.60}" if key in merged else ""
-                problems[key] = f"{where}: {'.'.join(key)}{shown}: {cause}."
+                subject = f"{'.'.join(key)}{shown}: " if key else ""
+                problems.setdefault(key, f"{where}: {subject}{cause}.")
             raise InputError("\n".join(problems.values())) from None
 
     def keys(self, prefix: Key = ()) -> Iterator[str]:

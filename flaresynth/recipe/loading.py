@@ -1,7 +1,7 @@
 """Loading a recipe."""
 
 from flaresynth.recipe.layers import Location, Overrides, Schema, flag_layer
-from flaresynth.recipe.models import Recipe
+from flaresynth.recipe.models import SPLITS, Recipe
 
 __all__ = ["RECIPES", "Location", "Overrides", "RecipeSource", "load_recipe"]
 
@@ -11,14 +11,27 @@ RECIPES = Schema(
     Recipe,
     noun="recipe",
     subfolder=".",
-    paths=frozenset({"backgrounds.path", "flares.path", "depth.path"}),
+    paths=frozenset(
+        {
+            "backgrounds.path",
+            "flares.path",
+            "depth.path",
+            *(f"backgrounds.lists.{s}" for s in SPLITS),
+        }
+    ),
     hub_names=frozenset({"depth.model"}),
-    texts=frozenset({"depth.revision", "name"}),
+    texts=frozenset(
+        {"depth.revision", "name", "backgrounds.group"}
+        | {f"{source}.licence" for source in ("backgrounds", "flares", "depth")}
+    ),
     replaces={
         "flares.path": "flares.generate",
         "flares.generate": "flares.path",
         "backgrounds.builtin": "backgrounds.path",
         "depth.model": "depth.revision",
+        "size": "backgrounds.whole",
+        "backgrounds.whole": "size",
+        "camera.fov": "camera.focal_length",
     },
 )
 

@@ -3,46 +3,43 @@
 Lengths are in pixels of a 512 px sample, and scale with the sample's size.
 """
 
+import re
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from flaresynth.recipe.haze import Haze
+from flaresynth.recipe.values import Ordered, Pair, Probability, number
+from flaresynth.recipe.values import Section as Section
+from flaresynth.recipe.values import Weight as Weight
+from flaresynth.recipe.values import Whole as Whole
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 DepthKind = Literal["disparity", "distance"]
 Law = Literal["mean_depth", "mean_illuminance", "off"]
+Layer = Literal["input", "target", "flare", "depth", "mask"]
 CollectionKind = Literal["flare7k", "flare_r", "flarex", "wu", "generated", "other"]
 
-MAX_SIDE = 8192
+MIN_SIDE, MAX_SIDE = 16, 8192
 MAX_SAMPLES = 10**10
 MAX_GENERATED = 100_000
 
 
-def _as_pair(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        if len(value) == 2:
-            return tuple(value)
-    elif isinstance(value, int | float):
-        return (value, value)
-    raise ValueError("give one number, or two in square brackets such as [20, 100]")
+def _as_layers(value: Any) -> Any:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not all(name in get_args(Layer) for name in names) or "input" not in names:
+        raise ValueError("list `input` and any of target, flare, depth and mask, in brackets")
+    return [name for name in get_args(Layer) if name in names]
 
 
-def _as_set(value: Any) -> Any:
-    return sorted(set(map(str, value))) if isinstance(value, list | tuple) else [value]
-
-
-def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError("a range is [low, high], the lower number first")
-    return pair
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"must be `folder` or a regular expression ({error})") from None
+    return text
 
 
 def _false_is_off(value: Any) -> Any:
@@ -63,72 +60,83 @@ def _subfolders(value: Any, prefix: str = "") -> Any:
     return {PureWindowsPath(name).as_posix(): weight for name, weight in weights.items()}
 
 
-def _number(low: float, high: float) -> Any:
-    return Field(ge=low, le=high, strict=True, allow_inf_nan=False)
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value  # 1e6
-
-
-Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
-Pair = BeforeValidator(_as_pair)
-Ordered = AfterValidator(_ordered)
-Probability = Annotated[float, _number(0, 1)]
-Weight = Annotated[float, _number(0, 1e6)]
-Count = Annotated[Whole, Field(ge=0, le=MAX_SAMPLES)]
+Count = Annotated[Whole, Field(ge=0, le=MAX_SAMPLES)] | Literal["all"]
 Seed = Annotated[Whole, Field(ge=0, lt=2**64)]
-_Side = Annotated[Whole, Field(ge=16, le=MAX_SIDE)]
+_Side = Annotated[Whole, Field(ge=MIN_SIDE, le=MAX_SIDE)]
 _Lights = Annotated[Whole, Field(ge=1, le=16)]
-_Gamma = Annotated[float, _number(1, 3)]
-_Gain = Annotated[float, _number(0, 10)]
-_Rotation = Annotated[float, _number(-360, 360)]
-_Scale = Annotated[float, _number(0.1, 10)]
-_Shear = Annotated[float, _number(-60, 60)]
-_Sigma = Annotated[float, _number(0, 10)]
-_Fov = Annotated[float, _number(1, 170)]
-_Steepness = Annotated[float, _number(0.1, 50)]
-_Level = Annotated[float, _number(0.01, 1)]
-_Power = Annotated[float, _number(0.5, 3)]
-_Strength = Annotated[float, _number(0, 3)]
-_Factor = Annotated[float, _number(0.01, 100)]
-_Headroom = Annotated[float, _number(1, 100)]
-_Levels = Annotated[float, _number(0, 50)]
+_Gamma = Annotated[float, number(1, 3)]
+_Gain = Annotated[float, number(0, 10)]
+_Rotation = Annotated[float, number(-360, 360)]
+_Scale = Annotated[float, number(0.1, 10)]
+_Shear = Annotated[float, number(-60, 60)]
+_Sigma = Annotated[float, number(0, 10)]
+_Fov = Annotated[float, number(1, 170)]
+_Steepness = Annotated[float, number(0.1, 50)]
+_Level = Annotated[float, number(0.01, 1)]
+_Power = Annotated[float, number(0.5, 3)]
+_Strength = Annotated[float, number(0, 3)]
+_Factor = Annotated[float, number(0.01, 100)]
+_Headroom = Annotated[float, number(1, 100)]
+_Levels = Annotated[float, number(0, 50)]
+_Focal = Annotated[float, number(10, 1e6)]
+_Position = Annotated[float, number(0, 1e5)]
+_Length = Annotated[Whole, Field(ge=1, le=100_000)]
+_Text = Annotated[str, Field(min_length=1, max_length=200)]
 _Quality = Annotated[Whole, Field(ge=1, le=100)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
 
 
 class Splits(Section):
     train: Count = 24000
-    """Samples in the train split."""
+    """Samples in the train split. In any split, `all` is one sample from each of its photos."""
     val: Count = 0
     """Samples in the validation split. 0 leaves it out, and holds out no files."""
     test: Count = 0
     """Samples in the test split. 0 leaves it out, and holds out no files."""
 
+    def names(self) -> list[Split]:
+        return [split for split in SPLITS if getattr(self, split)]
+
     def counts(self) -> dict[Split, int]:
-        return {split: getattr(self, split) for split in SPLITS if getattr(self, split)}
+        """For a planned recipe, in which `all` has been counted."""
+        return {split: int(getattr(self, split)) for split in self.names()}
+
+    @property
+    def take_all(self) -> bool:
+        return "all" in (self.train, self.val, self.test)
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
-        if not self.counts():
+        if not self.names():
             raise ValueError("every split has 0 samples; give at least one a size")
         return self
+
+
+class Lists(Section):
+    train: str | None = None
+    """A text file that names the train split's photos or subfolders, one a line, relative to
+    `path`. If only other splits have lists, it gets the rest. Lists override `group`."""
+    val: str | None = None
+    """The same for the validation split."""
+    test: str | None = None
+    """The same for the test split."""
 
 
 class Backgrounds(Section):
     path: str | None = None
     """Folder or URL of the photos, subfolders included."""
+    licence: _Text | None = None
+    """The photos' licence, for the manifest and the dataset card."""
     builtin: bool = False
     """Where there is no `path`, use the public-domain and CC0 photos that scikit-image ships."""
-    mix: Annotated[dict[str, Weight], BeforeValidator(_subfolders)] = {}
+    mix: Annotated[dict[str, Weight], BeforeValidator(_subfolders)] = Field(default={})
     """Subfolders of `path`, and how often each is drawn from, such as `{day: 3, night: 1}`. Only
     these are then used. By default every photo counts alike."""
+    group: Annotated[_Text, AfterValidator(_pattern)] | None = None
+    """Keeps neighbouring frames in one split. `folder` groups photos by their top subfolder. A
+    regular expression groups them by what it, or its parentheses, match in their relative path."""
+    lists: Lists = Lists()
+    whole: bool = False
+    """Samples are whole frames at their own size. Setting `size` later switches this off."""
     fit: Literal["crop", "resize"] = "crop"
     """`crop` keeps the photo's scale and mirrors its borders if it is too small. `resize` first
     scales it to just cover the sample."""
@@ -136,7 +144,7 @@ class Backgrounds(Section):
     """Probability of a left-right flip."""
     flip_y: Probability = 0.5
     """Probability of an upside-down flip."""
-    noise: Annotated[float, _number(0, 1)] = 0.01
+    noise: Annotated[float, number(0, 1)] = 0.01
     """Gaussian noise in linear light has σ = `noise` · χ²(1)."""
     gain: Annotated[tuple[_Gain, _Gain], Pair, Ordered] = (0.5, 1.2)
     """Exposure factor in linear light."""
@@ -174,6 +182,11 @@ class Weights(Section):
 class Flares(Section):
     path: str | None = None
     """Folder or URL of a flare library. Replaces an inherited `generate`."""
+    licence: _Text | None = None
+    """The licence of your own flares, for the manifest and the dataset card."""
+    captured: bool = False
+    """Flares with no light file are photos of a lamp in the dark. Their noise floor is removed,
+    and one in which no lamp is found is named and left out."""
     generate: Annotated[Whole, Field(ge=1, le=MAX_GENERATED)] | None = None
     """Use this many generated flares. Replaces an inherited `path`."""
     add_generated: Annotated[Whole, Field(ge=0, le=MAX_GENERATED)] = 0
@@ -189,7 +202,7 @@ class Flares(Section):
     """Scale of each copy."""
     shear: Annotated[tuple[_Shear, _Shear], Pair, Ordered] = (-20, 20)
     """Shear of each copy along x, in degrees."""
-    shift: Annotated[float, _number(0, 1440)] = 300.0
+    shift: Annotated[float, number(0, 1440)] = 300.0
     """Largest shift of each copy. A smaller flare with a light file shifts by this many 1440ths of
     its own width and height."""
     flip: Probability = 0.5
@@ -202,11 +215,11 @@ class Flares(Section):
     """Share of the whole scene's light that the lens spreads into a veil."""
     clean: Probability = 0.0
     """Probability of a clean lens: the lights make no flare, and the input equals the target."""
-    fade: Annotated[float, _number(0, 720)] = 128.0
+    fade: Annotated[float, number(0, 720)] = 128.0
     """Width over which a flare fades to black at its borders, in pixels of its file."""
-    black_percentile: Annotated[float, _number(0, 50)] = 5.0
+    black_percentile: Annotated[float, number(0, 50)] = 5.0
     """For flares with no light file: the percentile taken as black."""
-    core_threshold: Annotated[float, _number(0.1, 0.99)] = 0.9
+    core_threshold: Annotated[float, number(0.1, 0.99)] = 0.9
     """For flares with no light file: the light is the core above this fraction of the peak."""
 
     @property
@@ -233,9 +246,14 @@ class Depth(Section):
     kind: DepthKind | None = None
     """`disparity` (larger is nearer) or `distance` (larger is farther). Needed with `path`;
     otherwise read from the model."""
-    far_ratio: Annotated[float, _number(1, 1000)] = 4.0
+    steps_per_metre: Annotated[float, number(1e-6, 1e6)] | None = None
+    """For distance maps of whole numbers: 256 for KITTI, 1000 for millimetres. Without it they
+    count as relative. Distances in floating point are metres."""
+    licence: _Text | None = None
+    """The licence of your depth maps, or of the model where its card states none."""
+    far_ratio: Annotated[float, number(1, 1000)] = 4.0
     """For disparity: how many times farther the farthest pixel is than the nearest."""
-    max_gain: Annotated[float, _number(1, 1e6)] = 9.0
+    max_gain: Annotated[float, number(1, 1e6)] = 9.0
     """For distance: the largest gain of a light."""
 
 
@@ -243,7 +261,7 @@ class Lights(Section):
     count: Annotated[tuple[_Lights, _Lights], Pair, Ordered] = (1, 3)
     """Copies of the flare in a sample."""
     fov: Annotated[tuple[_Fov, _Fov], Pair, Ordered] = (20, 100)
-    """Horizontal field of view, in degrees."""
+    """Horizontal field of view of a sample, in degrees, where `camera` gives none."""
     law: Annotated[Law, BeforeValidator(_false_is_off)] = "mean_depth"
     """The illumination law: `mean_depth`, `mean_illuminance`, or `off` for a gain of 1."""
     intensity: Annotated[tuple[_Factor, _Factor], Pair, Ordered] = (1, 1)
@@ -259,7 +277,7 @@ class Lights(Section):
     """Probability of putting the copies on a night photo's own lamps, in their size and colour.
     Copies for which there is no lamp are left out."""
     mirror: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
-    """Brightness of each light's ghost, mirrored through the image's centre, relative to it."""
+    """Brightness of each light's ghost, mirrored through the principal point, relative to it."""
 
 
 class Composite(Section):
@@ -270,16 +288,35 @@ class Composite(Section):
 
 
 class Camera(Section):
+    focal_length: Annotated[tuple[_Focal, _Focal], Pair] | None = None
+    """In pixels of the source frame: one number, or `[fx, fy]`. It follows any crop or resize."""
+    fov: _Fov | None = None
+    """In place of `focal_length`: the source frame's horizontal field of view, in degrees."""
+    principal_point: tuple[_Position, _Position] | None = None
+    """`[cx, cy]` in pixels of the source frame, the first of which is 0. By default its centre."""
+    frame: tuple[_Length, _Length] | None = None
+    """`[width, height]` at which those pixels were measured. By default the commonest size."""
     headroom: Annotated[tuple[_Headroom, _Headroom], Pair, Ordered] = (1, 1)
     """The tone curve reaches white at this many times the light of a plain gamma, so flare adds
     less to bright areas. Drawn on a log scale. Convex compositing has its own curve."""
     noise: Annotated[tuple[_Levels, _Levels], Pair, Ordered] = (0, 0)
-    """σ of the sensor's noise, in levels. Input and target get the same noise."""
+    """σ of the sensor's noise, in levels. For flare, input and target get the same noise."""
     jpeg: Annotated[tuple[_Quality, _Quality], Pair, Ordered] | None = None
-    """JPEG quality of the input and the target."""
+    """JPEG quality of the input and the target; for haze, of the input alone."""
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.focal_length or self.fov or self.principal_point)
+
+    @property
+    def alters_pixels(self) -> bool:
+        return (self.headroom, self.noise, self.jpeg) != ((1, 1), (0, 0), None)
 
 
 class Storage(Section):
+    layers: Annotated[tuple[Layer, ...], BeforeValidator(_as_layers)] | None = None
+    """What is stored or streamed: `input` and any of `target`, `flare`, `depth`, and a `mask` of
+    the flare's regions in Flare7K's colours. By default input, target and, for flare, flare."""
     shard_size: Annotated[Whole, Field(ge=1, le=65536)] | None = None
     """Samples in a shard. By default about 150 MB of pixels: 64 samples at 512 px."""
 
@@ -289,26 +326,27 @@ class Recipe(Section):
 
     name: Annotated[str, Field(min_length=1, max_length=100)] = "dataset"
     """Names the default output folder. In a file, it defaults to the file's name."""
+    task: Literal["flare", "haze"] = "flare"
+    """What spoils the input. `haze` reads its own section, and not `grade` or `composite`."""
     seed: Seed = 0
     """Seed of every random choice in the samples."""
     size: Annotated[tuple[_Side, _Side], Pair] = (512, 512)
     """Side of a sample, or `[width, height]`."""
     splits: Splits = Splits()
-    holdout: Annotated[float, _number(0, 0.45)] = 0.05
+    holdout: Annotated[float, number(0, 0.45)] = 0.05
     """Fraction of the photos and flares that each of `val` and `test` keeps to itself; at least
     one file."""
     skip_unreadable: bool = False
     """Leave out files that cannot be read, and list them in the manifest."""
     gamma: Annotated[tuple[_Gamma, _Gamma], Pair, Ordered] = (1.8, 2.2)
     """Linear light is the encoded value to this power."""
-    layers: Annotated[tuple[Literal["depth", "mask"], ...], BeforeValidator(_as_set)] = ()
-    """More layers to store: `depth`, and a `mask` of the flare's regions in Flare7K's colours."""
     backgrounds: Backgrounds = Backgrounds()
     grade: Grade = Grade()
     flares: Flares = Flares()
     depth: Depth = Depth()
     lights: Lights = Lights()
     composite: Composite = Composite()
+    haze: Haze = Haze()
     camera: Camera = Camera()
     storage: Storage = Storage()
 
@@ -316,7 +354,34 @@ class Recipe(Section):
     def needs_depth(self) -> bool:
         """A lone light's gain is cos θ whatever its depth."""
         for_lights = self.lights.law != "off" and self.lights.count[1] > 1
-        return "depth" in self.layers or (for_lights and not self.draws_depth)
+        return self.needs_depth_maps or (for_lights and not self.draws_depth)
+
+    @property
+    def needs_depth_maps(self) -> bool:
+        """Whether it takes more of the depth than a manifest records."""
+        return self.task == "haze" or "depth" in self.layers
+
+    @property
+    def needs_flares(self) -> bool:
+        return self.task == "flare" or self.haze.has_flare
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        if self.task == "haze":
+            return self.storage.layers or ("input", "target")
+        return self.storage.layers or ("input", "target", "flare")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.task == "haze" and {"flare", "mask"} & set(self.layers):
+            raise ValueError("haze has no flare or mask layer: take them out of storage.layers")
+        if self.task == "flare" and self.haze != Haze():
+            raise ValueError("the haze keys need `task: haze`; start from the recipe night-haze")
+        if self.splits.take_all and self.backgrounds.mix:
+            raise ValueError(
+                "a split of `all` uses each photo once, so backgrounds.mix cannot apply"
+            )
+        return self
 
     @property
     def draws_depth(self) -> bool:
@@ -325,4 +390,5 @@ class Recipe(Section):
     @property
     def layers_add_up(self) -> bool:
         """Whether target and flare sum to the input in linear light."""
-        return self.composite.mode == "clipped" and self.camera == Camera()
+        clipped = self.task == "flare" and self.composite.mode == "clipped"
+        return clipped and not self.camera.alters_pixels

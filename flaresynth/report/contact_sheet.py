@@ -11,6 +11,7 @@ from flaresynth.pipeline.streaming import StreamedDataset
 from flaresynth.synthesis.interface import Sample
 
 _CELL, _GAP, _CAPTION = 384, 6, 24
+_SHOWN = {"fog_density": "fog {:.3f}/m", "fov": "fov {:.0f}°", "gamma": "gamma {:.2f}"}
 _PAPER, _INK, _MARK = (24, 24, 24), (235, 235, 235), (90, 255, 160)
 
 
@@ -41,12 +42,12 @@ def contact_sheet(dataset: StreamedDataset) -> Image.Image:
 
 
 def _caption(record: dict[str, Any]) -> str:
-    gains = ", ".join(f"{gain:.2f}" for gain in record["light_gain"])
-    return (
-        f"#{record['index']}   gains {gains}   fov {record['fov']:.0f}°   "
-        f"gamma {record['gamma']:.2f}   {record['background_path'][-50:]!a}   "
-        f"{record['flare_path'][-50:]!a}"
-    )
+    parts = [f"#{record['index']}"]
+    if gains := record.get("light_gain"):
+        parts.append(f"gains {', '.join(f'{gain:.2f}' for gain in gains)}")
+    parts += [form.format(record[name]) for name, form in _SHOWN.items() if name in record]
+    paths = (record.get(name) for name in ("background_path", "flare_path"))
+    return "   ".join([*parts, *(ascii(path[-50:]) for path in paths if path)])
 
 
 def _depth_picture(distances: NDArray[Any]) -> NDArray[np.uint8]:
@@ -61,7 +62,7 @@ def _mark_lights(
 ) -> None:
     """A light outside the frame is marked at the nearest edge."""
     pen = ImageDraw.Draw(picture)
-    for light in range(int(sample["light_count"])):
+    for light in range(int(sample.get("light_count", 0))):
         position = (sample["light_xy"][light] + 0.5) * scale
         x, y = np.clip(position, 0, picture.size).tolist()
         text = f"gain {sample['light_gain'][light]:.2f}"

@@ -9,7 +9,7 @@ import xxhash
 
 from flaresynth.sources.folder import Folder, open_folder
 
-KINDS = ("depth", "flares", "fingerprints")
+KINDS = ("depth", "flares", "photos", "fingerprints")
 _STAGING = "partial"
 # Only such names are ever deleted, in case the cache was pointed at a folder in use.
 _OWN_NAME = re.compile(r"[0-9a-f]{64}\.entry|[0-9a-f]{32}\.partial")

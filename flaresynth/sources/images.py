@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import cv2
 import numpy as np
+import PIL
 import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
@@ -16,6 +17,7 @@ from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 from flaresynth.errors import InputError
 
 MAX_PIXELS = 256_000_000
+DECODERS = (cv2.__version__, PIL.__version__, pillow_heif.__version__)
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),

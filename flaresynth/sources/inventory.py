@@ -24,6 +24,8 @@ class File(Model):
 
 class Photo(File):
     depth: File | None = None
+    split: Split | None = None
+    """Where groups or lists decided it. Otherwise `split_share` does."""
 
 
 class Flare(File):
@@ -66,7 +68,7 @@ class Inventory(Model):
     backgrounds_licence: str | None = None
     background_groups: list[Group] = []
     """Runs of `backgrounds` that are mixed by weight. With none, all photos count alike."""
-    collections: Annotated[list[Collection], Field(min_length=1)]
+    collections: list[Collection]
     skipped: list[Skipped] = []
 
     @model_validator(mode="after")
@@ -101,7 +103,8 @@ class Inventory(Model):
         shares = [(c.weight / total, len(c.flares), len(c.reflective)) for c in self.collections]
         total = sum(group.weight for group in self.background_groups)
         shares += [(group.weight / total, group.count, -1) for group in self.background_groups]
-        return hash_of(shares, [(source, file.sha256) for source, file in self.files()])
+        splits = [photo.split for photo in self.backgrounds if photo.split]
+        return hash_of(shares, [(source, file.sha256) for source, file in self.files()], *splits)
 
 
 COLLECTION_TITLES: dict[CollectionKind, str] = {
@@ -123,7 +126,7 @@ def split_share(count: int, split: Split, recipe: Recipe, noun: str) -> range:
     start = held if recipe.splits.val else 0
     stop = count - held if recipe.splits.test else count
     if stop - start < (1 if recipe.splits.train else 0):
-        splits = " and ".join(recipe.splits.counts())
+        splits = " and ".join(recipe.splits.names())
         raise InputError(
             f"{counted(count, noun)} cannot be shared out between {splits}, which must have no "
             "file in common. Add files, or set splits.val and splits.test to 0."

@@ -1,29 +1,34 @@
-"""The renderer's inputs: photos from their folder, and flares and depth from the cache."""
+"""The renderer's inputs: the user's files, and what the cache holds of them."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from flaresynth.depth.files import decode_depth
 from flaresynth.depth.identity import DepthSource
 from flaresynth.depth.maps import MAP_VERSION, DepthMap
 from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.optics.arrays import Pixels
-from flaresynth.recipe.models import Recipe
+from flaresynth.recipe.models import Flares, Recipe
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import read_unchanged
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.hashing import hash_of
-from flaresynth.sources.images import UnreadableError, decode_image
+from flaresynth.sources.images import DECODERS, UnreadableError, decode_image
 from flaresynth.sources.inventory import File, Flare, Photo
+from flaresynth.synthesis.choosing import Choice, Chooser
+from flaresynth.synthesis.flare.captured import without_noise
 from flaresynth.synthesis.flare.cleaning import clean_alone, clean_pair, clean_reflective
 from flaresynth.synthesis.flare.generator import generate_flare
 from flaresynth.synthesis.flare.ghosts import generate_ghosts
 from flaresynth.synthesis.flare.prepared import PreparedFlare, canvas_side
+from flaresynth.synthesis.framing import reduction_of
 from flaresynth.synthesis.interface import RENDERER_VERSION
 
-_PACKING_VERSION = 2
+_PACKING_VERSION = 3
 """Raise it with any change to how a prepared flare is laid out in the cache."""
 
 _Decoded = TypeVar("_Decoded")
@@ -41,10 +46,25 @@ class Assets(Protocol):
     def flare(self, flare: Flare, reflective: bool = False) -> PreparedFlare: ...
 
 
+def chosen_flares(
+    assets: Assets, chooser: Chooser, choice: Choice
+) -> tuple[PreparedFlare | None, PreparedFlare | None]:
+    """The flare and the ghosts."""
+    flare, ghosts = choice.flare, choice.reflective
+    return (
+        None if flare is None else assets.flare(chooser.flares[flare]),
+        None if ghosts is None else assets.flare(chooser.reflective[ghosts], reflective=True),
+    )
+
+
+def clean_flare(flare: Pixels, light: Pixels | None, settings: Flares) -> tuple[Pixels, Pixels]:
+    if light is not None:
+        return clean_pair(flare, light, settings)
+    return clean_alone(without_noise(flare) if settings.captured else flare, settings)
+
+
 def prepare_flare(flare: Pixels, light: Pixels | None, recipe: Recipe) -> PreparedFlare:
-    settings = recipe.flares
-    cleaned = clean_alone(flare, settings) if light is None else clean_pair(flare, light, settings)
-    return PreparedFlare.from_images(*cleaned, canvas_side(recipe))
+    return PreparedFlare.from_images(*clean_flare(flare, light, recipe.flares), canvas_side(recipe))
 
 
 def _decode(folder: Folder, file: File, decode: Callable[[bytes], _Decoded]) -> _Decoded:
@@ -61,6 +81,7 @@ def _photo(folder: Folder, photo: Photo, reduction: int) -> Pixels:
 # For small samples, decoding is most of the work. This holds 150 MB at most.
 _KEPT_PIXELS = 100_000
 _kept_photo = functools.lru_cache(maxsize=500)(_photo)
+_CACHED_FROM_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -72,32 +93,50 @@ class CachedAssets:
     """By recipe section: backgrounds, flares, depth."""
     depth_source: DepthSource | None
     cache: Cache
+    reuses_photos: bool = False
+    """Whether each photo is used often enough to cache the reduced copy of a large one."""
 
     def _decode(self, source: str, file: File, decode: Callable[[bytes], _Decoded]) -> _Decoded:
         return _decode(self.folders[source], file, decode)
 
     def photo(self, photo: Photo, reduction: int = 1) -> Pixels:
+        key = self.photo_key(photo)
+        if key and reduction == reduction_of(photo, self.recipe):
+            packed = self.cache.get("photos", key)
+            if packed is None:
+                pixels = _photo(self.folders["backgrounds"], photo, reduction)
+                self.cache.put(
+                    "photos", key, np.array(pixels.shape, "<u4").tobytes() + pixels.tobytes()
+                )
+                return pixels
+            return np.frombuffer(packed[12:], np.uint8).reshape(np.frombuffer(packed[:12], "<u4"))
         small = reduction > 1 and photo.width * photo.height <= _KEPT_PIXELS * reduction**2
         return (_kept_photo if small else _photo)(self.folders["backgrounds"], photo, reduction)
 
+    def photo_key(self, photo: Photo) -> str | None:
+        """None for a photo that is decoded each time."""
+        if not self.reuses_photos or photo.width * photo.height < _CACHED_FROM_PIXELS:
+            return None
+        reduction = reduction_of(photo, self.recipe)
+        return hash_of("photo", DECODERS, photo.sha256, reduction) if reduction > 1 else None
+
     def depth_key(self, photo: Photo) -> str:
         assert self.depth_source
-        source, content = self.depth_source, (photo.depth or photo).sha256
-        return hash_of("depth", MAP_VERSION, source.revision, source.kind, content)
+        source = self.depth_source
+        return hash_of("depth", MAP_VERSION, source.revision, source.kind, photo.sha256)
 
     def depth(self, photo: Photo) -> DepthMap:
         assert self.depth_source
+        kind = self.depth_source.kind
+        if photo.depth:
+            raw = self._decode("depth", photo.depth, decode_depth)
+            return DepthMap.from_raw(raw, kind, self.recipe.depth.steps_per_metre)
         if packed := self.cache.get("depth", self.depth_key(photo)):
-            return DepthMap.unpack(packed, self.depth_source.kind)
-        if photo.depth is None:
-            raise DepthNotCachedError(
-                f"The depth of {photo.path} has gone from the cache {self.cache.folder} since the "
-                "run began. Start the run again, and it will be estimated again."
-            )
-        raw = self._decode("depth", photo.depth, decode_depth)
-        depth = DepthMap.from_raw(raw, self.depth_source.kind)
-        self.cache.put("depth", self.depth_key(photo), depth.pack())
-        return depth
+            return DepthMap.unpack(packed, kind)
+        raise DepthNotCachedError(
+            f"The depth of {photo.path} has gone from the cache {self.cache.folder} since the "
+            "run began. Start the run again, and it will be estimated again."
+        )
 
     def flare_key(self, flare: Flare, reflective: bool) -> str:
         settings = self.recipe.flares
@@ -105,7 +144,7 @@ class CachedAssets:
             ("reflective" if reflective else "flare", RENDERER_VERSION, _PACKING_VERSION),
             (flare.sha256, flare.light and flare.light.sha256),
             (canvas_side(self.recipe), settings.fade),
-            (settings.black_percentile, settings.core_threshold),
+            (settings.black_percentile, settings.core_threshold, settings.captured),
         )
 
     def flare(self, flare: Flare, reflective: bool = False) -> PreparedFlare:

@@ -1,4 +1,4 @@
-"""What a camera does to a finished picture: its tone curve's headroom, sensor noise, and JPEG."""
+"""The camera: its geometry in a sample, and its tone curve, sensor noise and JPEG."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,31 @@ import numpy as np
 
 from flaresynth.optics.arrays import Pixels
 from flaresynth.optics.exposure import add_grain
-from flaresynth.recipe.models import Camera
-from flaresynth.synthesis.randomness import Draws
+from flaresynth.optics.pinhole import Pinhole, field_of_view, focal_length
+from flaresynth.optics.warp import transform
+from flaresynth.recipe.models import Camera, Recipe
+from flaresynth.synthesis.framing import Framing
+from flaresynth.synthesis.randomness import Draws, single
+
+
+def draw_lens(draws: Draws, framing: Framing, recipe: Recipe) -> Pinhole:
+    """The source frame's calibration carried into the sample, or else a drawn one."""
+    camera, (width, height) = recipe.camera, framing.size
+    fov, aspect = draws.uniform(*recipe.lights.fov), 1.0
+    if not camera.is_calibrated:
+        return Pinhole(framing.size, fov, ((width - 1) / 2, (height - 1) / 2))
+    affine, photo = framing.source_to_sample(), np.array(framing.photo)
+    zoom = photo / (camera.frame or photo)
+    centre = (
+        (np.array(camera.principal_point) + 0.5) * zoom if camera.principal_point else photo / 2
+    )
+    x, y = transform(affine, centre[None] - 0.5)[0]
+    if camera.focal_length:
+        fov = field_of_view(width, camera.focal_length[0] * zoom[0] * abs(affine[0, 0]))
+        aspect = camera.focal_length[0] / camera.focal_length[1]
+    elif camera.fov:
+        fov = field_of_view(width, focal_length(framing.scaled[0], camera.fov))
+    return Pinhole(framing.size, single(fov), (single(x), single(y)), aspect)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from flaresynth.optics.arrays import Floats, Pixels
+from flaresynth.depth.maps import DepthMap
+from flaresynth.optics.arrays import Floats, Linear, Pixels
 from flaresynth.optics.exposure import mirrored
-from flaresynth.recipe.models import Backgrounds
+from flaresynth.recipe.models import Backgrounds, Recipe
+from flaresynth.sources.inventory import Photo
 from flaresynth.synthesis.randomness import Draws
 
 Size = tuple[int, int]
@@ -19,6 +22,10 @@ View = tuple[Pixels, Indices, Indices]
 
 def picture_of(view: View) -> Pixels:
     image, rows, columns = view
+    if (np.diff(rows) == 1).all() and (np.diff(columns) == 1).all():
+        return np.require(
+            image[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], None, ["C", "W"]
+        )
     flat = image.reshape(len(image), -1).take(rows, axis=0)
     return flat.take((3 * columns[:, None] + np.arange(3)).ravel(), axis=1).reshape(
         len(rows), -1, 3
@@ -38,8 +45,7 @@ class Framing:
 
     @classmethod
     def draw(cls, draws: Draws, photo: Size, size: Size, settings: Backgrounds) -> "Framing":
-        scale = max(size[0] / photo[0], size[1] / photo[1]) if settings.fit == "resize" else 1
-        scaled = (round(photo[0] * scale), round(photo[1] * scale))
+        scaled = _scaled(photo, size, settings)
         x, y = (draws.integer(*sorted((0, scaled[axis] - size[axis]))) for axis in (0, 1))
         flips = (draws.chance(settings.flip_x), draws.chance(settings.flip_y))
         return cls(photo, scaled, (x, y), size, flips)
@@ -47,8 +53,7 @@ class Framing:
     @property
     def reduction(self) -> int:
         """The power of two by which the photo may be shrunk as it is decoded."""
-        most = min(self.photo[axis] // self.scaled[axis] for axis in (0, 1))
-        return 1 << max(most.bit_length() - 1, 0)
+        return _reduction(self.photo, self.scaled)
 
     def view(self, photo: Pixels) -> View:
         """From the photo at `reduction`."""
@@ -70,6 +75,25 @@ class Framing:
         """Where sample pixels lie, as fractions of the photo. Outside the frame, its edge."""
         return self._fractions(x, 0), self._fractions(y, 1)
 
+    def distances(self, depth: DepthMap, far_ratio: float) -> Floats:
+        """At each of the sample's pixels, with no interpolation."""
+        x, y = self.in_photo(*(np.arange(float(side)) for side in self.size))
+        return depth.distances(x[None], y[:, None], far_ratio)
+
+    def resample(self, field: Linear) -> Linear:
+        """A map of the whole photo, at any resolution, interpolated at the sample's pixels."""
+        if field.shape[1] > self.scaled[0]:
+            field = np.asarray(
+                cv2.resize(field, self.scaled, interpolation=cv2.INTER_AREA), np.float32
+            )
+        x, y = (
+            ((self._indices(axis) + 0.5) * side / self.scaled[axis] - 0.5).astype(np.float32)
+            for axis, side in enumerate(field.shape[::-1])
+        )
+        columns, rows = np.meshgrid(x, y)
+        moved = cv2.remap(field, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return np.asarray(moved, np.float32)
+
     def source_to_sample(self) -> Floats:
         """The 2×3 map between pixel centres, the first of which is (0, 0)."""
         affine = np.zeros((2, 3))
@@ -87,3 +111,23 @@ class Framing:
     def _fractions(self, positions: Floats, axis: int) -> Floats:
         pixels = np.rint(positions).clip(0, self.size[axis] - 1).astype(np.intp)
         return (self._indices(axis)[pixels] + 0.5) / self.scaled[axis]
+
+
+def draw_framing(draws: Draws, photo: Photo, recipe: Recipe) -> Framing:
+    return Framing.draw(draws, (photo.width, photo.height), recipe.size, recipe.backgrounds)
+
+
+def reduction_of(photo: Photo, recipe: Recipe) -> int:
+    """That of every framing of the photo."""
+    size = photo.width, photo.height
+    return _reduction(size, _scaled(size, recipe.size, recipe.backgrounds))
+
+
+def _scaled(photo: Size, size: Size, settings: Backgrounds) -> Size:
+    scale = max(size[0] / photo[0], size[1] / photo[1]) if settings.fit == "resize" else 1
+    return round(photo[0] * scale), round(photo[1] * scale)
+
+
+def _reduction(photo: Size, scaled: Size) -> int:
+    most = min(photo[axis] // scaled[axis] for axis in (0, 1))
+    return 1 << max(most.bit_length() - 1, 0)

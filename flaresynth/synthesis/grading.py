@@ -14,6 +14,14 @@ _KNOTS = 4
 _POOL_RADIUS = 0.3  # of the frame
 
 
+def smooth_noise(seed: int) -> Floats:
+    """A field of a few broad bumps, of about unit variance."""
+    draws = Draws("lighting", seed)
+    knots = np.array([draws.normal() for _ in range(_KNOTS**2)]).reshape(_KNOTS, _KNOTS)
+    field = cv2.resize(knots, (fields.GRID, fields.GRID), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(field, np.float64)
+
+
 @dataclass(frozen=True)
 class Grading:
     level: float
@@ -36,9 +44,7 @@ class Grading:
 
     def apply(self, frame: Linear, gamma: float, lamps: Floats, colour: Floats) -> None:
         """`lamps` are (x, y) as fractions of the frame, and `colour` is theirs in linear light."""
-        draws = Draws("lighting", self.seed)
-        knots = np.array([draws.normal() for _ in range(_KNOTS**2)]).reshape(_KNOTS, _KNOTS)
-        shadows = cv2.resize(knots, (fields.GRID, fields.GRID), interpolation=cv2.INTER_CUBIC)
+        shadows = smooth_noise(self.seed)
         axis = (np.arange(fields.GRID) + 0.5) / fields.GRID
         squares = [(axis - x) ** 2 + (axis[:, None] - y) ** 2 for x, y in lamps]
         pools = 1 / (1 + np.min(squares, axis=0) / _POOL_RADIUS**2)

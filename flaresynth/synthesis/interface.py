@@ -13,7 +13,11 @@ from flaresynth.recipe.models import MAX_SIDE, Split
 from flaresynth.sources.inventory import Flare, Model, Photo
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from numpy.typing import NDArray
+
+    from flaresynth.synthesis.choosing import Chooser
 
 RENDERER_VERSION = 1
 """Raise it, with a changelog line, for any change to an existing recipe's pixels."""
@@ -26,6 +30,8 @@ PICTURES = ("input", "target", "flare")
 
 DEPTHS = "light_depth"
 """The array that a manifest also holds, so that samples can be made again without depth."""
+DEPTH_HASH = "depth_hash"
+"""For samples that take a whole depth map: the array that tells whether two took the same."""
 
 
 class ArraySpec(Model):
@@ -51,6 +57,7 @@ class ArraySpec(Model):
 class Needs:
     """The inputs that must be in the cache before some samples are rendered."""
 
+    photos: set[Photo] = field(default_factory=set)
     depth: set[Photo] = field(default_factory=set)
     flares: set[Flare] = field(default_factory=set)
     reflective: set[Flare] = field(default_factory=set)
@@ -60,8 +67,8 @@ class Synthesizer(Protocol):
     @property
     def arrays(self) -> dict[str, ArraySpec]: ...
 
-    def add_needs(self, needs: Needs, split: Split, runs: list[range], depth: bool) -> None:
-        """Add what these samples use; their photos' depth too if `depth`."""
+    @property
+    def choosers(self) -> Mapping[Split, Chooser]: ...
 
     def sample(self, split: Split, index: int, depths: NDArray[Any] | None = None) -> Sample:
         """Draw and render. `depths` is the sample's recorded row of `DEPTHS`, if there is one."""

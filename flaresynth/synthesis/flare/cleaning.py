@@ -20,7 +20,7 @@ _DIMMEST_CUT_CORE = 200
 
 def clean_pair(flare: Pixels, light: Pixels, settings: Flares) -> tuple[Pixels, Pixels]:
     """A library's flare and its light, which stay where the library put them."""
-    flare = _shrunk(flare)
+    flare = shrunk(flare)
     if light.shape != flare.shape:
         light = resized(light, flare.shape[1], flare.shape[0])
     rows = flare.reshape(len(flare), -1)
@@ -29,12 +29,12 @@ def clean_pair(flare: Pixels, light: Pixels, settings: Flares) -> tuple[Pixels, 
 
 
 def clean_reflective(ghosts: Pixels, settings: Flares) -> Pixels:
-    return _centred(_faded(_shrunk(ghosts), settings.fade))
+    return _centred(_faded(shrunk(ghosts), settings.fade))
 
 
 def clean_alone(flare: Pixels, settings: Flares) -> tuple[Pixels, Pixels]:
     """A flare with no light file, centred on its core, and that core as its light."""
-    flare = _shrunk(flare)
+    flare = shrunk(flare)
     black = np.percentile(flare[::2, ::2], settings.black_percentile, axis=(0, 1), method="lower")
     flare = _without_black(flare, black)
     core, in_view = _find_core(flare, settings.core_threshold)
@@ -62,7 +62,7 @@ def smoothstep(position: NDArray[np.floating]) -> Mask:
     return clipped * clipped * (3 - 2 * clipped)
 
 
-def _shrunk(image: Pixels) -> Pixels:
+def shrunk(image: Pixels) -> Pixels:
     height, width = image.shape[:2]
     scale = ASSET_SIZE / max(height, width)
     if scale >= 1:

@@ -32,7 +32,8 @@ class PreparedFlare:
     light_box: tuple[int, int, int, int]
     """Left, top, right and bottom of the light on the canvas, with a black rim."""
     points: Floats
-    """The light's centroid, then a sample of its pixels, from the centre of a 1440 px canvas."""
+    """The light's centroid, then a sample of its pixels, from the centre of a 1440 px canvas.
+    For ghosts, their own centroid."""
     radius: float = 0
     """Of a disc as large as the light, on that canvas."""
     colour: tuple[float, ...] = (1, 1, 1)
@@ -43,7 +44,7 @@ class PreparedFlare:
         colour = _colour(flare)
         tiles = cut_tiles(_for_canvas(flare, side))
         if light is None:
-            return cls(tiles, [], (0, 0, 0, 0), np.zeros((2, 2)))
+            return cls(tiles, [], (0, 0, 0, 0), _centroid(flare)[None])
         points, radius = _light_points(light)
         light = _for_canvas(light, side)
         left, top, right, bottom = _lit_box(light)
@@ -69,6 +70,13 @@ def _colour(flare: Pixels) -> tuple[float, ...]:
     pixels = flare[::12, ::12].reshape(-1, 3).astype(np.int64)
     total = 1 + (pixels[pixels.max(axis=1) < 200] ** 2).sum(axis=0)  # the core is white
     return tuple((total / total.max()).tolist())
+
+
+def _centroid(image: Pixels) -> Floats:
+    weights = image[::4, ::4].sum(axis=2, dtype=np.int64)
+    places = np.arange(0, ASSET_SIZE, 4) - (ASSET_SIZE - 1) / 2
+    moments = [(weights.sum(axis=axis) * places).sum() for axis in (0, 1)]
+    return np.asarray(np.array(moments) / max(weights.sum(), 1))
 
 
 def _for_canvas(image: Pixels, side: int) -> Pixels:

@@ -1,0 +1,177 @@
+"""Point lights in uniform fog: what reaches the camera from surfaces, and from the fog itself.
+
+Each ray ends at its pixel's own distance, so a near object cuts a lamp's halo exactly.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from flaresynth.optics.arrays import Floats, Linear, kernel
+
+# A lamp's halo depends on a ray's angle and length alone, so it is tabled over those two.
+_ANGLES, _LENGTHS = 32, 33
+_WIDEST = math.sqrt(2)  # the root of the chord between opposite directions
+
+
+@dataclass(frozen=True)
+class PointLights:
+    """One row a lamp."""
+
+    rays: Floats
+    """Unit vectors from the camera."""
+    distances: Floats
+    radii: Floats
+    intensities: Floats
+    """RGB."""
+
+
+@functools.cache
+def _gauss_legendre(count: int) -> tuple[Floats, Floats]:
+    return np.polynomial.legendre.leggauss(count)
+
+
+def scattered(
+    density: float,
+    anisotropy: float,
+    along: Floats,
+    across: Floats,
+    length: Floats,
+    nodes: int = 10,
+) -> Floats:
+    """The light of a unit lamp that fog scatters once into rays of this `length`.
+
+    A ray is nearest to the lamp after `along`, and there passes it at `across`. The integral is
+    taken over the angle seen from the lamp, in which 1/r² has no peak.
+    """
+    first, last = np.arctan(-along / across), np.arctan((length - along) / across)
+    places, weights = _gauss_legendre(nodes)
+    half = (last - first) / 2
+    sine = np.sin((first + half)[..., None] + half[..., None] * places)
+    path = along[..., None] + across[..., None] * np.sqrt((1 + sine) / (1 - sine))
+    base = 1 + anisotropy**2 + 2 * anisotropy * sine
+    phase = (1 - anisotropy**2) / (4 * math.pi * base * np.sqrt(base))
+    integral = half * (phase * np.exp(-density * path) * weights).sum(axis=-1)
+    return np.asarray(density / across * integral)
+
+
+def halo_tables(lamps: PointLights, density: float, anisotropy: float) -> Linear:
+    """`across` times `scattered`, which is smooth, by lamp, angle and length."""
+    chord = np.linspace(0, _WIDEST, _ANGLES)[:, None] ** 2
+    distance, radius = lamps.distances[:, None, None], lamps.radii[:, None, None]
+    along = distance * (1 - chord**2 / 2)
+    across = np.sqrt(np.maximum(distance**2 - along**2, 0) + radius**2)
+    past = np.linspace(-1, 1, _LENGTHS).clip(-0.999, 0.999)
+    length = along + across * past / (1 - np.abs(past))
+    return (across * scattered(density, anisotropy, along, across, length)).astype(np.float32)
+
+
+def light_scene(
+    reflectance: Linear,
+    distance: Linear,
+    transmission: Linear,
+    tangents: tuple[Floats, Floats],
+    lamps: PointLights,
+    density: float,
+    halos: Linear,
+    ambient: Floats,
+    airlight: Floats,
+) -> Linear:
+    """R·(E + ambient)·t + A + airlight·(1 − t). Every surface is taken to face the camera.
+
+    `distance` and `transmission` have one value a pixel, and `halos` is from `halo_tables`.
+    """
+    rows = np.column_stack([lamps.rays, lamps.distances, lamps.radii, lamps.intensities])
+    x, y, table, even = (np.array(v, np.float32) for v in (*tangents, rows, [ambient, airlight]))
+    out = np.empty(reflectance.shape, np.float32)
+    r, d, t = map(np.ascontiguousarray, (reflectance, distance, transmission))
+    _light_scene(r, d, t, x, y, table, np.float32(density), halos, even, out)
+    return out
+
+
+@kernel
+def _geometry(
+    rays: Linear, distance: Linear, lamp: Linear, density: np.float32, out: Linear
+) -> None:
+    """For one row and lamp: the light on the surface, 1/across, and the place in the table."""
+    f = np.float32
+    lx, ly, lz, far, radius = lamp[0], lamp[1], lamp[2], lamp[3], lamp[4]
+    rx, ry, rz = rays[0], rays[1], rays[2]
+    surface, closeness, angle, length = out[0], out[1], out[2], out[3]
+    for x in range(len(distance)):
+        dx, dy, dz = rx[x] - lx, ry[x] - ly, rz[x] - lz
+        chord2 = dx * dx + dy * dy + dz * dz
+        across2 = far * far * chord2 * max(f(1) - f(0.25) * chord2, f(0)) + radius * radius
+        across, past = np.sqrt(across2), distance[x] - far * (f(1) - f(0.5) * chord2)
+        apart2 = across2 + past * past
+        apart = np.sqrt(apart2)
+        # exp(β·r) from a series for its eighth root: a call would not vectorise.
+        z = min(f(0.125) * density * apart, f(8))
+        loss = f(1) + z * (f(1) + z * (f(0.5) + z * f(1 / 6)))
+        loss *= loss
+        loss *= loss
+        surface[x] = (apart + past) / (f(2 * math.pi) * apart * apart2 * loss * loss)
+        closeness[x] = f(1) / across
+        angle[x] = min(np.sqrt(np.sqrt(chord2)) * f((_ANGLES - 1) / _WIDEST), f(_ANGLES - 1.001))
+        share = f(1) + past / (abs(past) + across)
+        length[x] = min(share * f((_LENGTHS - 1) / 2), f(_LENGTHS - 1.001))
+
+
+@kernel
+def _look_up(table: Linear, angle: Linear, length: Linear, halo: Linear) -> None:
+    u32 = np.uint32
+    for x in range(len(halo)):
+        i, j = u32(angle[x]), u32(length[x])
+        di, dj = angle[x] - np.float32(i), length[x] - np.float32(j)
+        at = u32(i * u32(_LENGTHS) + j)
+        a, b = table[at], table[u32(at + u32(1))]
+        c, d = table[u32(at + u32(_LENGTHS))], table[u32(at + u32(_LENGTHS + 1))]
+        narrow, wide = a + dj * (b - a), c + dj * (d - c)
+        halo[x] *= max(narrow + di * (wide - narrow), np.float32(0))
+
+
+@kernel
+def _accumulate(total: Linear, values: Linear, factor: np.float32) -> None:
+    for x in range(len(total)):
+        total[x] += factor * values[x]
+
+
+@kernel
+def _light_scene(
+    reflectance: Linear,
+    distance: Linear,
+    transmission: Linear,
+    xs: Linear,
+    ys: Linear,
+    lamps: Linear,
+    density: np.float32,
+    halos: Linear,
+    even: Linear,
+    out: Linear,
+) -> None:
+    width, one = len(xs), np.float32(1)
+    rays, work = np.empty((3, width), np.float32), np.empty((4, width), np.float32)
+    lit, air = np.empty((3, width), np.float32), np.empty((3, width), np.float32)
+    for y in range(len(ys)):
+        rx, ry, rz, slope = rays[0], rays[1], rays[2], ys[y]
+        for x in range(width):
+            z = one / np.sqrt(one + xs[x] * xs[x] + slope * slope)
+            rx[x], ry[x], rz[x] = xs[x] * z, slope * z, z
+        lit[:] = air[:] = 0
+        for k in range(len(lamps)):
+            _geometry(rays, distance[y], lamps[k], density, work)
+            for c in range(3):
+                _accumulate(lit[c], work[0], lamps[k, 5 + c])
+            if density:
+                _look_up(halos[k].reshape(-1), work[2], work[3], work[1])
+                for c in range(3):
+                    _accumulate(air[c], work[1], lamps[k, 5 + c])
+        source, row, through = reflectance[y], out[y], transmission[y]
+        for x in range(width):
+            t = through[x]
+            for c in range(3):
+                at = np.uint64(3 * x + c)
+                surface = source[at] * (lit[c, x] + even[0, c])
+                row[at] = surface * t + air[c, x] + even[1, c] * (one - t)

@@ -1,0 +1,97 @@
+"""Which inputs each sample uses, from its split's share of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+from flaresynth.recipe.models import Recipe, Split
+from flaresynth.sources.inventory import Group, Inventory, split_share
+from flaresynth.synthesis.interface import Needs
+from flaresynth.synthesis.randomness import Draws, shuffled
+
+# With this many samples a flare, nearly every flare is used, and drawing them all is slower.
+_SAMPLES_USING_ALL = 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The inputs of a sample, as indices into the inventory's lists."""
+
+    background: int
+    flare: int | None
+    reflective: int | None
+
+
+class Chooser:
+    def __init__(self, recipe: Recipe, inventory: Inventory, split: Split) -> None:
+        self._recipe, self._split = recipe, split
+        self.photos, self.flares = inventory.backgrounds, inventory.flares
+        self.reflective = inventory.reflective
+        groups = inventory.background_groups or [Group(count=len(self.photos), weight=1)]
+        shares = self._photo_shares([group.count for group in groups])
+        self._backgrounds = [share for share in shares if share]
+        self._photo_weights = [g.weight for g, share in zip(groups, shares, strict=True) if share]
+        self._weights = [collection.weight for collection in inventory.collections]
+        self._flares = self._shares([len(c.flares) for c in inventory.collections], "flare")
+        ghosts = [len(c.reflective) for c in inventory.collections]
+        self._reflective = self._shares(ghosts, "reflective flare")
+
+    def _photo_shares(self, counts: list[int]) -> Sequence[Sequence[int]]:
+        if self.photos[0].split is None:
+            return self._shares(counts, "photo")
+        return [
+            [at for at in range(stop - count, stop) if self.photos[at].split == self._split]
+            for stop, count in zip(accumulate(counts), counts, strict=True)
+        ]
+
+    def _shares(self, counts: list[int], noun: str) -> list[range]:
+        """Each collection's share, as indices into the list of all collections."""
+        shares = []
+        for start, count in zip(accumulate([0, *counts]), counts, strict=False):
+            label = f"distinct {noun}"
+            share = split_share(count, self._split, self._recipe, label) if count else range(0)
+            shares.append(range(start + share.start, start + share.stop))
+        return shares
+
+    @property
+    def photo_count(self) -> int:
+        return _total(self._backgrounds)
+
+    def stage(self, index: int, stage: str) -> Draws:
+        return Draws(self._recipe.seed, self._split, index, stage)
+
+    def background(self, index: int) -> int:
+        photos = self._backgrounds[self.stage(index, "folder").weighted(self._photo_weights)]
+        return photos[shuffled(index, len(photos), self._recipe.seed, self._split, "photo")]
+
+    def choose(self, index: int) -> Choice:
+        if not self._weights:
+            return Choice(self.background(index), None, None)
+        draws = self.stage(index, "flare")
+        collection = draws.weighted(self._weights)
+        flares, ghosts = self._flares[collection], self._reflective[collection]
+        flare = flares[draws.integer(0, len(flares) - 1)]
+        haunted = draws.chance(self._recipe.flares.reflective) and ghosts
+        reflective = ghosts[draws.integer(0, len(ghosts) - 1)] if haunted else None
+        return Choice(self.background(index), flare, reflective)
+
+    def add_needs(self, needs: Needs, runs: list[range], depth: bool) -> None:
+        count, photos = _total(runs), self.photo_count
+        whole_lap = count >= 2 * photos or any(r.start == 0 and len(r) >= photos for r in runs)
+        indices = chain(*self._backgrounds) if whole_lap else map(self.background, chain(*runs))
+        used = [self.photos[index] for index in indices]
+        needs.photos.update(used)
+        needs.depth.update(used if depth else ())
+        if count >= _SAMPLES_USING_ALL * _total(self._flares):
+            needs.flares.update(self.flares[index] for index in chain(*self._flares))
+            needs.reflective.update(self.reflective[index] for index in chain(*self._reflective))
+            return
+        for choice in map(self.choose, chain(*runs)):
+            if choice.flare is not None:
+                needs.flares.add(self.flares[choice.flare])
+            if choice.reflective is not None:
+                needs.reflective.add(self.reflective[choice.reflective])
+
+
+def _total(groups: Sequence[Sequence[int]]) -> int:
+    return sum(map(len, groups))

@@ -1,0 +1,1 @@
+"""Night haze: fog and lamps put into a photo by its depth."""

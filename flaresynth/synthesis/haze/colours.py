@@ -1,0 +1,46 @@
+"""The colours of lamps, as display values with a largest channel of 1."""
+
+import colorsys
+
+from flaresynth.synthesis.randomness import Draws, single
+
+Colour = tuple[float, ...]
+
+# Measured by Zhang et al. (2020) in night photos: the share, in percent, of green from 0.3 to 1.
+_GREEN_SHARES = (
+    1.2,
+    1.58,
+    1.76,
+    2.7,
+    3.4,
+    4.58,
+    4.98,
+    6.9,
+    7.04,
+    7.76,
+    7.36,
+    7.4,
+    7.3,
+    11.4,
+    24.64,
+)
+_SODIUM = (1, 0.65, 0.3)
+
+
+def street_colour(draws: Draws, warmth: float = 0) -> Colour:
+    green = 0.3 + 0.05 * draws.weighted(_GREEN_SHARES) + draws.uniform(-0.05, 0.05)
+    spread = 0.24 - 0.03 * _clipped((green - 0.6) / 0.15)
+    blue = 1.1371 * green - 0.3669 + draws.uniform(-spread, spread)
+    return (
+        1.0,
+        single(_clipped(green) * _SODIUM[1] ** warmth),
+        single(_clipped(blue) * _SODIUM[2] ** warmth),
+    )
+
+
+def saturated_colour(draws: Draws) -> Colour:
+    return tuple(map(single, colorsys.hsv_to_rgb(draws.unit(), draws.uniform(0.3, 0.8), 1)))
+
+
+def _clipped(value: float) -> float:
+    return min(max(value, 0), 1)

@@ -1,0 +1,43 @@
+"""Distances between two sets of features, one row a picture, and two plain statistics."""
+
+import math
+
+import cv2
+import numpy as np
+
+from flaresynth.optics.arrays import Floats, Pixels
+
+_STATISTICS_SIZE, _DARK_WINDOW = (192, 128), 5
+
+
+def kernel_distance(ours: Floats, theirs: Floats) -> float:
+    """The squared maximum mean discrepancy under (x·y/d + 1)³. It has no bias at any set size."""
+
+    def mean_likeness(first: Floats, second: Floats) -> float:
+        likeness = (first @ second.T / first.shape[1] + 1) ** 3
+        if first is not second:
+            return float(likeness.mean())
+        return float(likeness.sum() - likeness.trace()) / (len(first) * (len(first) - 1))
+
+    within = mean_likeness(ours, ours) + mean_likeness(theirs, theirs)
+    return within - 2 * mean_likeness(ours, theirs.copy())
+
+
+def frechet_distance(ours: Floats, theirs: Floats) -> float:
+    """The trace of the covariances' root is a sum of singular values, even for few pictures."""
+    first, second = (
+        np.linalg.qr((each - each.mean(axis=0)) / math.sqrt(len(each) - 1), "r")
+        for each in (ours, theirs)
+    )
+    shift = np.square(ours.mean(axis=0) - theirs.mean(axis=0)).sum()
+    shared = np.linalg.norm(first @ second.T, "nuc")
+    return float(shift + np.square(first).sum() + np.square(second).sum() - 2 * shared)
+
+
+def brightness_and_dark_channel(pictures: list[Pixels]) -> Floats:
+    rows = []
+    for picture in pictures:
+        small = cv2.resize(picture, _STATISTICS_SIZE, interpolation=cv2.INTER_AREA)
+        dark = cv2.erode(small.min(axis=2), np.ones((_DARK_WINDOW,) * 2, np.uint8))
+        rows.append([small.mean() / 255, dark.mean() / 255])
+    return np.array(rows)

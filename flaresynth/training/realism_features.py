@@ -1,0 +1,85 @@
+"""What `realism` sees of a picture: DINOv2's and Inception's features."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from flaresynth.errors import InputError
+from flaresynth.optics.arrays import Pixels
+
+Extractor = Callable[[list[Pixels]], NDArray[np.float64]]
+"""From pictures to one row each."""
+
+_DINO_SIDE, _INCEPTION_SIDE = 224, 299
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _batch(pictures: list[Image.Image], device: str) -> torch.Tensor:
+    return torch.from_numpy(np.stack(pictures)).to(device).permute(0, 3, 1, 2)  # type: ignore[arg-type]
+
+
+def _cause(error: Exception) -> str:
+    return re.sub(r"\s+", " ", str(error) or type(error).__name__)[:300]
+
+
+def load_dino(model: str, device: str) -> Extractor:
+    """The class token of each picture's central square."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    for local_only in (True, False):  # a model already downloaded needs no network
+        try:
+            network: Any = transformers.AutoModel.from_pretrained(
+                model, local_files_only=local_only, trust_remote_code=False
+            )
+            break
+        except Exception as error:
+            if not local_only:
+                raise InputError(
+                    f"Cannot load {model}: {_cause(error)}\nCheck its name and the network. "
+                    "Offline, copy the model's files into a folder and pass --model FOLDER."
+                ) from None
+    if not network.config.model_type.startswith("dino"):
+        raise InputError(f"--model {model} is a {network.config.model_type}, not a DINO model.")
+    network.to(device).eval()
+    mean, deviation = (torch.tensor(v, device=device).view(3, 1, 1) for v in (_MEAN, _DEVIATION))
+
+    @torch.inference_mode()
+    def extract(pictures: list[Pixels]) -> NDArray[np.float64]:
+        squares = [ImageOps.fit(Image.fromarray(each), (_DINO_SIDE,) * 2) for each in pictures]
+        output = network(pixel_values=(_batch(squares, device) / 255 - mean) / deviation)
+        return np.asarray(output.pooler_output.cpu().numpy(), np.float64)
+
+    return extract
+
+
+def load_inception(weights: Path | None, device: str) -> Extractor:
+    """The 2,048 pooled features of the network that FID is defined on."""
+    try:
+        from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+    except ImportError:
+        raise InputError("Install flaresynth with its `fid` extra.") from None
+    try:
+        network = FeatureExtractorInceptionV3(
+            "inception", ["2048"], feature_extractor_weights_path=weights and str(weights)
+        ).to(device)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load Inception's weights: {_cause(error)}. Copy torch-fidelity's "
+            "weights-inception-2015-12-05-6726825d.pth to this machine and pass --fid-weights FILE."
+        ) from None
+
+    @torch.inference_mode()
+    def extract(pictures: list[Pixels]) -> NDArray[np.float64]:
+        size, method = (_INCEPTION_SIDE,) * 2, Image.Resampling.BICUBIC
+        squares = [Image.fromarray(each).resize(size, method) for each in pictures]
+        return np.asarray(network(_batch(squares, device))[0].cpu().numpy(), np.float64)
+
+    return extract
