@@ -128,7 +128,8 @@ def test_depth_goes_to_the_gpu_worker_and_rendering_to_the_rest(client, second_w
     runner, tasks = ClusterRunner(client, "auto", Progress(False)), [Task("a task", place)] * 12
     assert [seat.device for seat in runner.depth_seats()] == ["cuda:0"]
     assert set(runner.run("Depth", "photos", tasks, depth=True)) == {with_gpu}
-    assert set(runner.run("Rendering", "samples", tasks)) == {without}
+    # One at a time: with a queue, Dask may hand some to the idle worker, as it should.
+    assert {runner.run("Rendering", "samples", tasks[:1])[0] for _ in range(6)} == {without}
     client.run(lambda: os.environ.pop("CUDA_VISIBLE_DEVICES", None))
 
 

@@ -63,7 +63,7 @@ class Haze(Section):
     level: Annotated[tuple[_Fraction, _Fraction], Pair, Ordered] = (0.15, 0.4)
     """The exposure: the median luma of the lamp-lit, foggy scene, encoded."""
     black: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
-    """Share of the darkest parts' light that is taken off everything, as cameras set their black."""
+    """Share of the darkest parts' light that is subtracted, as cameras set their black."""
     glow: Annotated[tuple[_Share, _Share], Pair, Ordered] = (1, 2)
     """Gain of the glow round the photo's own lights, in thick fog."""
     glow_radius: Annotated[tuple[_Fraction, _Fraction], Pair, Ordered] = (0.1, 0.4)

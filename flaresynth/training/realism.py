@@ -16,7 +16,8 @@ from flaresynth.pipeline.runner import Device, in_batches
 from flaresynth.progress import Progress
 from flaresynth.recipe.loading import Location
 from flaresynth.sources.folder import open_folder
-from flaresynth.sources.pairs import ImageFile, find_pairs, holds_pairs, list_images
+from flaresynth.sources.pair_layouts import find_pairs, holds_pairs
+from flaresynth.sources.pairs import ImageFile, list_images
 from flaresynth.training.devices import choose_device
 from flaresynth.training.realism_distances import (
     brightness_and_dark_channel,

@@ -26,7 +26,7 @@ def kernel_distance(ours: Floats, theirs: Floats) -> float:
 def frechet_distance(ours: Floats, theirs: Floats) -> float:
     """The trace of the covariances' root is a sum of singular values, even for few pictures."""
     first, second = (
-        np.linalg.qr((each - each.mean(axis=0)) / math.sqrt(len(each) - 1), "r")
+        np.asarray(np.linalg.qr((each - each.mean(axis=0)) / math.sqrt(len(each) - 1), "r"))
         for each in (ours, theirs)
     )
     shift = np.square(ours.mean(axis=0) - theirs.mean(axis=0)).sum()

@@ -63,7 +63,7 @@ def load_dino(model: str, device: str) -> Extractor:
 def load_inception(weights: Path | None, device: str) -> Extractor:
     """The 2,048 pooled features of the network that FID is defined on."""
     try:
-        from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
+        from torch_fidelity import FeatureExtractorInceptionV3  # type: ignore[import-untyped]
     except ImportError:
         raise InputError("Install flaresynth with its `fid` extra.") from None
     try:
