@@ -1,50 +1,72 @@
-"""Time a command from start to exit, and watch its processes' memory. Linux only."""
+"""Time a command from start to exit, and watch its processes' memory."""
 
+import json
 import os
 import subprocess
-import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-FLARESYNTH = [sys.executable, "-m", "flaresynth"]
+CORES = sorted(os.sched_getaffinity(0))
+
+
+class FailedError(Exception):
+    pass
 
 
 class Run(NamedTuple):
     seconds: float
-    peak_megabytes: float
-    """Of the largest process."""
+    megabytes: float
+    """The peak of the largest process."""
     output: str
 
+    @property
+    def found(self):
+        """The JSON on the last line of its output."""
+        return json.loads(self.output.splitlines()[-1])
 
-def measure(command, cores, **environment) -> Run:
-    chosen = sorted(os.sched_getaffinity(0))[-cores:]
+    def per(self, count):
+        return self._replace(seconds=self.seconds / count)
+
+    def inner(self, key="seconds"):
+        """With a time that the program took itself, in place of the one from start to exit."""
+        return self._replace(seconds=self.found[key])
+
+
+def measure(command, cores, folder, environment, status=0):
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        began, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            list(map(str, command)),
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            command,
             stdout=output,
             stderr=messages,
-            env={**os.environ, **{name: str(value) for name, value in environment.items()}},
-            preexec_fn=lambda: os.sched_setaffinity(0, chosen),
+            cwd=folder,
+            env=environment,
+            preexec_fn=lambda: os.sched_setaffinity(0, CORES[-cores:]),
         )
-        while True:
-            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                status = process.wait(0.5)
-                break
-            with suppress(psutil.NoSuchProcess, OSError):
-                peak = max(peak, *map(_high_water, [process, *process.children(recursive=True)]))
+        ended, peaks = threading.Event(), [0]
+        threading.Thread(target=_watch, args=(process.pid, ended, peaks), daemon=True).start()
+        process.wait()
         seconds = time.perf_counter() - began
+        ended.set()
         output.seek(0)
         messages.seek(0)
-        if status:
-            sys.exit(messages.read())
-        return Run(seconds, peak / 1e6, output.read())
+        if process.returncode != status:
+            raise FailedError(f"{command} gave {process.returncode}:\n{messages.read()[-3000:]}")
+        return Run(seconds, max(peaks) / 1e6, output.read())
 
 
-def _high_water(process) -> int:
-    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-        return sum(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+def _watch(pid, ended, peaks):
+    """Looks often at first, for short commands, and then seldom, to leave the cores alone."""
+    pause = 0.01
+    while not ended.wait(pause):
+        pause = min(1.1 * pause, 0.5)
+        with suppress(psutil.NoSuchProcess, OSError):
+            for each in (pid, *(child.pid for child in psutil.Process(pid).children(True))):
+                lines = Path(f"/proc/{each}/status").read_text().splitlines()
+                peaks += [1024 * int(line.split()[1]) for line in lines if "VmHWM" in line]

@@ -1,0 +1,177 @@
+"""The files that the jobs read, made on first use and then kept."""
+
+import functools
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from benchmarks.invoking import command, program
+from benchmarks.measuring import CORES, FailedError
+
+SAMPLES_A_FLARE = 4
+
+
+class Scale(NamedTuple):
+    flares: int
+    samples: int
+    """Of the secondary jobs, at 512 px."""
+    peer_samples: int
+    pairs: int
+    small_photos: int
+    depth_rounds: int
+    repeats: int
+
+
+SCALES = {
+    "default": Scale(600, 300, 24, 100, 24_000, 4, 5),
+    "smoke": Scale(2, 8, 3, 4, 80, 2, 1),
+}
+
+
+class Photos(NamedTuple):
+    """As in the real job, each is a file of its own with a depth map of its own."""
+
+    count: int
+    size: tuple[int, int] | None = None
+    """None keeps the originals' sizes."""
+    depth_side: int = 384
+
+
+class Inputs:
+    def __init__(self, bench, backgrounds):
+        self._bench, self._backgrounds, scale = bench, backgrounds, bench.scale
+        self.usual = Photos(SAMPLES_A_FLARE * scale.flares)
+        self.small = Photos(scale.small_photos, (320, 256), 96)
+        self.large = Photos(max(2, scale.samples // 10), (4000, 3000))
+        self.by_side = {
+            side: Photos(max(2, scale.samples * 512 // side // fewer), (side * 5 // 4, side))
+            for side, fewer in ((256, 1), (1024, 2), (2048, 3))
+        }
+
+    def make_all(self):
+        for photos in (self.large, *self.by_side.values()):
+            self.photos(photos)
+        self.full_dataset, self.small_photos_dataset, self.pngs, self.pairs, self.checkpoint  # noqa: B018
+
+    def _once(self, name, write):
+        """Under another name until it is whole."""
+        folder = self._bench.work / name
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            partial.mkdir(parents=True, exist_ok=True)
+            write(partial)
+            partial.rename(folder)
+        return folder
+
+    @property
+    def flares(self):
+        count = self._bench.scale.flares
+        return self._once(
+            "flares", lambda out: self._bench.run(command("flares", count=count, out=out))
+        )
+
+    def copied_flares(self, times):
+        """Each copy has a trailing byte more, so it is hashed, decoded and cached by itself."""
+        library, out = self.flares, self._bench.scratch("flares")
+        for path in library.rglob("*.png"):
+            folder = out / path.parent.relative_to(library)
+            folder.mkdir(parents=True, exist_ok=True)
+            for copy in range(times):
+                (folder / f"{copy}{path.name}").write_bytes(path.read_bytes() + bytes(copy))
+        return out
+
+    def photos(self, photos):
+        """A folder with `photos` and `depth` in it."""
+        name = "-".join(map(str, ("photos", photos.count, *(photos.size or ()))))
+        return self._once(name, functools.partial(_write_photos, self._backgrounds, photos))
+
+    def recipe(self, name="flare7k-star", photos=None, samples=None, **overrides):
+        """The arguments of a build with one sample a photo."""
+        photos = photos or self.usual
+        folder = self.photos(photos)
+        return {
+            "recipe": name,
+            "backgrounds": folder / "photos",
+            "flares": self.flares,
+            "samples": samples or photos.count,
+            "overrides": {"depth.path": folder / "depth", "depth.kind": "disparity", **overrides},
+        }
+
+    def _stored(self, name, recipe):
+        """The arguments of a finished build. One that other code made is built anew."""
+        folder = self._bench.work / name
+        build = {**recipe, "out": folder / "dataset.zarr"}
+        try:
+            self._bench.run(command("build", **build))
+        except FailedError:
+            shutil.rmtree(folder, ignore_errors=True)
+            self._bench.run(command("build", **build))
+        return build
+
+    @functools.cached_property
+    def full_dataset(self):
+        return self._stored("full", self.recipe())
+
+    @functools.cached_property
+    def short_dataset(self):
+        return self._stored("short", self.recipe(samples=self._bench.scale.samples))
+
+    @functools.cached_property
+    def small_photos_dataset(self):
+        return self._stored("small-photos", self.recipe(photos=self.small, size=32))
+
+    def _pngs_of(self, dataset):
+        def write(out):
+            self._bench.run(program("making.pngs", dataset=dataset, out=out))
+
+        return self._once(dataset.with_name("png"), write)
+
+    @property
+    def pngs(self):
+        """The short dataset, with a folder for each layer."""
+        return self._pngs_of(self.short_dataset["out"])
+
+    @property
+    def pairs(self):
+        recipe = self.recipe(samples=self._bench.scale.pairs, layers="[mask]")
+        return self._pngs_of(self._stored("pairs", recipe)["out"])
+
+    @property
+    def checkpoint(self):
+        def write(out):
+            self._bench.run(program("making.checkpoint", out=out))
+
+        return self._once("checkpoint", write)
+
+
+def _write_photos(backgrounds: Path, photos: Photos, out: Path):
+    originals = [p for p in sorted(backgrounds.rglob("*")) if p.suffix.lower() in (".jpg", ".png")]
+    if not originals:
+        raise FailedError(f"{backgrounds} has no .jpg or .png files.")
+    for name in ("photos", "depth"):
+        (out / name).mkdir(exist_ok=True)
+
+    def write_copies(first):
+        photo = _sized(Image.open(originals[first]).convert("RGB"), photos.size)
+        for number in range(first, photos.count, len(originals)):
+            photo.save(out / f"photos/{number:05}.jpg", quality=90, comment=str(number))
+            coarse = Image.fromarray(np.random.default_rng(number).random((6, 6), np.float32))
+            depth = coarse.resize((photos.depth_side,) * 2)
+            np.save(out / f"depth/{number:05}", np.asarray(depth, np.float16))
+
+    with ThreadPoolExecutor(len(CORES)) as pool:
+        list(pool.map(write_copies, range(min(photos.count, len(originals)))))
+
+
+def _sized(photo, size):
+    if size is None:
+        return photo
+    sized = ImageOps.fit(photo, size)
+    if size[0] <= photo.width:
+        return sized
+    # Without grain, an enlarged photo would decode and pack faster than a camera's.
+    return Image.blend(sized, Image.effect_noise(size, 64).convert("RGB"), 0.06)

@@ -1,0 +1,62 @@
+"""Depth from files to cache, beside transformers' pipeline."""
+
+from pathlib import Path
+
+from benchmarks.invoking import command, program
+from benchmarks.jobs.gpu import require_gpu
+from benchmarks.measuring import CORES
+from benchmarks.table import row
+
+_GPU_BATCH = 16
+_STOCK = "stock pipeline"
+
+
+def on_cpu(bench):
+    has_bfloat16 = "bf16" in Path("/proc/cpuinfo").read_text()
+    counts = len(CORES), len(CORES) * bench.scale.depth_rounds
+    what = f"Depth on a CPU {'with' if has_bfloat16 else 'without'} bfloat16"
+    yield from _compare(bench, "cpu", what, counts, 2.5 if has_bfloat16 else 1)
+
+
+def on_gpu(bench):
+    what = f"Depth on {require_gpu(bench)}"
+    counts = _GPU_BATCH, max(2 * _GPU_BATCH, bench.inputs.usual.count // 2)
+    yield from _compare(bench, "cuda", what, counts, 10)
+
+
+def _recipe(bench, count):
+    model = bench.options.depth_model
+    model = Path(model).absolute() if Path(model).is_dir() else model
+    folder = bench.inputs.photos(bench.inputs.usual._replace(count=count))
+    return {
+        "recipe": "flare7k-star",
+        "backgrounds": folder / "photos",
+        "samples": count,
+        "overrides": {"flares.generate": 1, "depth.model": model, "lights.count": 2},
+    }
+
+
+def _compare(bench, device, what, counts, target):
+    """A short run and a long one tell a photo's cost from the start-up."""
+    recipes, exact = [_recipe(bench, count) for count in counts], bench.scratch("float32")
+    # First, so that neither side pays for the download or for reading the weights from disk.
+    model = bench.run(program("depth.float32", out=exact, device=device, **recipes[0])).found
+    ours, theirs = [], []
+    for recipe in recipes:
+        stock = program("depth.stock", folder=recipe["backgrounds"], device=device, **model)
+        theirs.append(bench.at_its_best(stock))
+        cache = bench.scratch("cache")
+        ours.append(bench.run(command("prepare", "--json", **recipe, device=device), cache=cache))
+        assert ours[-1].found["depth_maps_added"] == recipe["samples"]
+    off = bench.run(program("depth.deviation", exact=exact, **recipes[0]), cache=cache).found
+    (rate, start), (peer_rate, peer_start) = _split(ours, counts), _split(theirs, counts)
+    note = f"off float32 by {off['most']:.3%} of its range at most, {off['mean']:.3%} on average"
+    yield row(f"{what}, a photo", rate, _STOCK, peer_rate, target, note)
+    yield row(f"{what}, start-up", start, _STOCK, peer_start)
+    yield row(f"{what}, {counts[1]:,} photos from start to exit", ours[1], _STOCK, theirs[1])
+
+
+def _split(runs, counts):
+    short, long = runs
+    each = (long.seconds - short.seconds) / (counts[1] - counts[0])
+    return long._replace(seconds=each), short._replace(seconds=short.seconds - counts[0] * each)

@@ -1,0 +1,49 @@
+"""The usual job: builds and the stream, from the whole library at 512 px."""
+
+from functools import partial
+
+from benchmarks.invoking import program
+from benchmarks.jobs.loaders import beside_loader
+from benchmarks.measuring import CORES
+from benchmarks.table import row
+
+
+def _second_build(bench, name, cores=1):
+    """The cache is as a build with another seed leaves it."""
+    bench.once(("warm", name), lambda: bench.warm_up(bench.inputs.recipe(name)))
+    recipe = bench.inputs.recipe(name, seed=1)
+    return bench.once(("build", name, cores), lambda: bench.build(recipe, cores))
+
+
+def cold(bench):
+    bench.warm_up(bench.inputs.recipe(samples=2))
+    ours = partial(bench.build, bench.inputs.recipe(), cache=bench.scratch("cache"))
+    yield beside_loader(bench, "flare7k", "Cold `flare7k-star` build, a sample", ours, 12)
+
+
+def flare7kpp(bench):
+    ours = partial(_second_build, bench, "flare7kpp")
+    yield beside_loader(bench, "flare7k", "Warm `flare7kpp` build, a sample", ours, 25)
+
+
+def flare7k_star(bench):
+    ours = partial(_second_build, bench, "flare7k-star")
+    yield beside_loader(bench, "flarex", "Warm `flare7k-star` build, a sample", ours, 25)
+
+
+def cores(bench):
+    for count, target in ((2, 1.8), (16, 12)):
+        what = f"Warm `flare7k-star` build on {count} cores, a sample"
+        if count > len(CORES):
+            yield row(what, target=target, note=f"not run: {len(CORES)} cores here")
+        else:
+            one, many = (_second_build(bench, "flare7k-star", n) for n in (1, count))
+            yield row(what, many, "one core", one, target)
+
+
+def stream(bench):
+    recipe = bench.inputs.recipe()
+    bench.once(("warm", "flare7k-star"), lambda: bench.warm_up(recipe))
+    words = program("reading.stream", count=2 * bench.scale.samples, **recipe)
+    what = "`stream` of `flare7k-star`, shuffled, a sample"
+    yield beside_loader(bench, "flare7k", what, lambda: bench.run(words, 1).inner(), 35)

@@ -1,0 +1,37 @@
+"""What reads a stored dataset."""
+
+import os
+
+from benchmarks.invoking import INTERFACES, command, program
+from benchmarks.measuring import CORES
+from benchmarks.table import row
+
+
+def read(bench):
+    how = {"count": 4 * bench.scale.samples, "workers": len(CORES)}
+    peer = program("reading.png_files", folder=bench.inputs.pngs, **how)
+    ours = program("reading.stored", dataset=bench.inputs.short_dataset["out"], **how)
+    theirs, own = bench.at_its_best(peer).inner(), bench.run(ours).inner()
+    what = "`open_dataset` through a DataLoader, shuffled, a sample"
+    yield row(what, own, "PNG files through Pillow", theirs, 5)
+
+
+def _evict(files):
+    for path in files:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def verify(bench):
+    dataset = bench.inputs.full_dataset["out"]
+    files = [path for path in dataset.rglob("*") if path.is_file()]
+    what = f"`verify` of {sum(path.stat().st_size for path in files) / 1e9:.1f} GB"
+    plain, peer = program("floors.read", folder=dataset, threads=len(CORES)), "reading the files"
+    _evict(files)
+    floor = bench.run(plain).inner()
+    _evict(files)
+    yield row(f"{what} from the disk", bench.run(command("verify", path=dataset)), peer, floor, 1)
+    floor = bench.run(plain).inner()
+    for name, interface in INTERFACES.items():
+        ours = bench.run(interface("verify", path=dataset))
+        yield row(f"{what} from the page cache, {name}", ours, peer, floor)

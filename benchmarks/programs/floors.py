@@ -1,0 +1,22 @@
+"""The work that a feature cannot avoid, and nothing else."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def read(folder, threads):
+    def drain(path):
+        buffer = bytearray(2**20)
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+    return _on_threads(drain, [p for p in Path(folder).rglob("*") if p.is_file()], threads)
+
+
+def _on_threads(work, items, threads):
+    began = time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, items))
+    return {"seconds": time.perf_counter() - began}

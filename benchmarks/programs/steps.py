@@ -1,0 +1,70 @@
+"""A training step of each Uformer: forward, the same loss, backward, Adam and the average."""
+
+import copy
+
+import torch
+from accelerate import Accelerator
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+from torchvision.ops import StochasticDepth
+
+from benchmarks.programs.peers import load, stand_in
+from benchmarks.programs.timing import timed
+from flaresynth import load_config
+from flaresynth.training.losses import FlareLoss
+from flaresynth.training.networks import build_network
+from flaresynth.training.trainer import Trainer
+
+_CONFIG = load_config("uformer", overrides={"loss.perceptual": 0})  # VGG would need a download
+_LOSS = FlareLoss(_CONFIG.loss, layers_add_up=True)
+_FIRST_STEPS = 3
+
+
+def ours(device, **how):
+    accelerator = Accelerator(cpu=device == "cpu", mixed_precision="no")
+    trainer = Trainer(_CONFIG, build_network(_CONFIG.network), _LOSS, accelerator)
+    mode = str(trainer.precision).removeprefix("torch.") + ", compiled" * trainer.compiled
+    return _time(trainer.step, torch.channels_last, device, **how) | {"mode": mode}
+
+
+def peer(checkout, device, **how):
+    stand_in(
+        "timm.models.layers",
+        DropPath=lambda rate: StochasticDepth(rate, "row"),
+        to_2tuple=lambda side: (side, side),
+        trunc_normal_=torch.nn.init.trunc_normal_,
+    )
+    module = load(checkout, "basicsr/archs/uformer_arch.py")
+    network = module.Uformer(img_size=how["side"], img_ch=3, output_ch=6).to(device)
+    weights, average = list(network.parameters()), list(copy.deepcopy(network).parameters())
+    adam = torch.optim.Adam(weights, _CONFIG.optimizer.rate, _CONFIG.optimizer.betas)
+
+    def step(batch):
+        adam.zero_grad()
+        _LOSS(network(batch["input"]), batch)["total"].backward()
+        adam.step()
+        get_ema_multi_avg_fn(_CONFIG.ema)(average, weights, None)
+
+    return _time(step, torch.contiguous_format, device, **how)
+
+
+def _time(step, layout, device, batch, side, steps):
+    """`layout` is the one in which that side's loader gives its batches."""
+    on_gpu = device == "cuda"
+    torch.backends.cudnn.benchmark = True  # as both training commands set it
+    data = {
+        name: torch.rand(batch, 3, side, side).to(device, memory_format=layout)
+        for name in ("input", "target", "flare")
+    }
+
+    def take(count):
+        for _ in range(count):
+            step(data)
+        if on_gpu:
+            torch.cuda.synchronize()
+
+    first = timed(take, [_FIRST_STEPS])
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()  # the search for kernels takes what is free
+    seconds = timed(take, [steps]) / steps
+    gpu_mb = torch.cuda.max_memory_allocated() / 1e6 if on_gpu else None
+    return {"first": first, "seconds": seconds, "gpu_mb": gpu_mb}
