@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.bench import AbsentError, Bench
 from benchmarks.inputs import SCALES
-from benchmarks.jobs import commands, depth, making, networks, sizes, stored
+from benchmarks.jobs import commands, depth, making, networks, recipes, sizes, stored
 from benchmarks.measuring import CORES, FailedError
 from benchmarks.table import HEADER, row
 
@@ -20,10 +20,15 @@ JOBS = {
     "flare7k-star": making.flare7k_star,
     "cores": making.cores,
     "stream": making.stream,
+    "night": recipes.night,
+    "night-haze": recipes.night_haze,
+    "driving": recipes.driving,
     "sizes": sizes.sides,
     "large-photos": sizes.large_photos,
     "read": stored.read,
     "verify": stored.verify,
+    "export": stored.export,
+    "report": stored.report,
     "depth-cpu": depth.on_cpu,
     "depth-gpu": depth.on_gpu,
     "step-cpu": networks.step_on_cpu,

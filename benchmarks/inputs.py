@@ -2,15 +2,11 @@
 
 import functools
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from benchmarks.invoking import command, program
-from benchmarks.measuring import CORES, FailedError
+from benchmarks.measuring import FailedError
+from benchmarks.photos import Photos, write_photos
 
 SAMPLES_A_FLARE = 4
 
@@ -32,15 +28,6 @@ SCALES = {
 }
 
 
-class Photos(NamedTuple):
-    """As in the real job, each is a file of its own with a depth map of its own."""
-
-    count: int
-    size: tuple[int, int] | None = None
-    """None keeps the originals' sizes."""
-    depth_side: int = 384
-
-
 class Inputs:
     def __init__(self, bench, backgrounds):
         self._bench, self._backgrounds, scale = bench, backgrounds, bench.scale
@@ -51,9 +38,13 @@ class Inputs:
             side: Photos(max(2, scale.samples * 512 // side // fewer), (side * 5 // 4, side))
             for side, fewer in ((256, 1), (1024, 2), (2048, 3))
         }
+        self.frames = [
+            Photos(max(2, scale.samples // fewer), size, kind="distance")
+            for size, fewer in (((1920, 1080), 6), ((3840, 2160), 50))
+        ]
 
     def make_all(self):
-        for photos in (self.large, *self.by_side.values()):
+        for photos in (self.large, *self.frames, *self.by_side.values()):
             self.photos(photos)
         self.full_dataset, self.small_photos_dataset, self.pngs, self.pairs, self.checkpoint  # noqa: B018
 
@@ -87,7 +78,7 @@ class Inputs:
     def photos(self, photos):
         """A folder with `photos` and `depth` in it."""
         name = "-".join(map(str, ("photos", photos.count, *(photos.size or ()))))
-        return self._once(name, functools.partial(_write_photos, self._backgrounds, photos))
+        return self._once(name, functools.partial(write_photos, self._backgrounds, photos))
 
     def recipe(self, name="flare7k-star", photos=None, samples=None, **overrides):
         """The arguments of a build with one sample a photo."""
@@ -98,7 +89,7 @@ class Inputs:
             "backgrounds": folder / "photos",
             "flares": self.flares,
             "samples": samples or photos.count,
-            "overrides": {"depth.path": folder / "depth", "depth.kind": "disparity", **overrides},
+            "overrides": {"depth.path": folder / "depth", "depth.kind": photos.kind, **overrides},
         }
 
     def _stored(self, name, recipe):
@@ -146,32 +137,3 @@ class Inputs:
             self._bench.run(program("making.checkpoint", out=out))
 
         return self._once("checkpoint", write)
-
-
-def _write_photos(backgrounds: Path, photos: Photos, out: Path):
-    originals = [p for p in sorted(backgrounds.rglob("*")) if p.suffix.lower() in (".jpg", ".png")]
-    if not originals:
-        raise FailedError(f"{backgrounds} has no .jpg or .png files.")
-    for name in ("photos", "depth"):
-        (out / name).mkdir(exist_ok=True)
-
-    def write_copies(first):
-        photo = _sized(Image.open(originals[first]).convert("RGB"), photos.size)
-        for number in range(first, photos.count, len(originals)):
-            photo.save(out / f"photos/{number:05}.jpg", quality=90, comment=str(number))
-            coarse = Image.fromarray(np.random.default_rng(number).random((6, 6), np.float32))
-            depth = coarse.resize((photos.depth_side,) * 2)
-            np.save(out / f"depth/{number:05}", np.asarray(depth, np.float16))
-
-    with ThreadPoolExecutor(len(CORES)) as pool:
-        list(pool.map(write_copies, range(min(photos.count, len(originals)))))
-
-
-def _sized(photo, size):
-    if size is None:
-        return photo
-    sized = ImageOps.fit(photo, size)
-    if size[0] <= photo.width:
-        return sized
-    # Without grain, an enlarged photo would decode and pack faster than a camera's.
-    return Image.blend(sized, Image.effect_noise(size, 64).convert("RGB"), 0.06)

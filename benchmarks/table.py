@@ -11,7 +11,7 @@ HEADER = f"{_line(*COLUMNS)}\n{'|---' * len(COLUMNS)}|"
 
 
 def duration(seconds):
-    if abs(seconds) >= 1:
+    if seconds >= 1:
         return f"{seconds:.2f} s"
     return f"{1000 * seconds:.1f} ms"
 

@@ -51,9 +51,13 @@ def _compare(bench, device, what, counts, target):
     off = bench.run(program("depth.deviation", exact=exact, **recipes[0]), cache=cache).found
     (rate, start), (peer_rate, peer_start) = _split(ours, counts), _split(theirs, counts)
     note = f"off float32 by {off['most']:.3%} of its range at most, {off['mean']:.3%} on average"
-    yield row(f"{what}, a photo", rate, _STOCK, peer_rate, target, note)
-    yield row(f"{what}, start-up", start, _STOCK, peer_start)
-    yield row(f"{what}, {counts[1]:,} photos from start to exit", ours[1], _STOCK, theirs[1])
+    if min(rate.seconds, start.seconds, peer_rate.seconds, peer_start.seconds) > 0:
+        yield row(f"{what}, a photo", rate, _STOCK, peer_rate, target)
+        yield row(f"{what}, start-up", start, _STOCK, peer_start)
+    else:
+        yield row(f"{what}, a photo", target=target, note="too noisy to tell from the start-up")
+    whole = f"{what}, {counts[1]:,} photos from start to exit"
+    yield row(whole, ours[1], _STOCK, theirs[1], note=note)
 
 
 def _split(runs, counts):

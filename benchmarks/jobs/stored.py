@@ -2,7 +2,7 @@
 
 import os
 
-from benchmarks.invoking import INTERFACES, command, program
+from benchmarks.invoking import INTERFACES, command, function, program
 from benchmarks.measuring import CORES
 from benchmarks.table import row
 
@@ -35,3 +35,21 @@ def verify(bench):
     for name, interface in INTERFACES.items():
         ours = bench.run(interface("verify", path=dataset))
         yield row(f"{what} from the page cache, {name}", ours, peer, floor)
+
+
+def export(bench):
+    dataset = bench.inputs.short_dataset["out"]
+    floor = bench.at_its_best(program("floors.png", dataset=dataset, threads=len(CORES))).inner()
+    for format in ("folders", "webdataset"):
+        for name, interface in INTERFACES.items():
+            words = interface("export", dataset=dataset, format=format, out=bench.scratch("export"))
+            what = f"`export` of {bench.scale.samples} samples as {format}, {name}"
+            yield row(what, bench.run(words), "PNG encoding alone", floor, 1)
+
+
+def report(bench):
+    build = bench.inputs.full_dataset
+    how = {"dataset": build["out"], "out": bench.scratch("report.html")}
+    what = f"`report` on {build['samples']:,} samples"
+    yield row(f"{what}, command", bench.run(command("report", **how)))
+    yield row(f"{what}, Python", bench.run(function("write_report", **how)))

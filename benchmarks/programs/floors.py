@@ -15,6 +15,18 @@ def read(folder, threads):
     return _on_threads(drain, [p for p in Path(folder).rglob("*") if p.is_file()], threads)
 
 
+def png(dataset, threads):
+    """OpenCV's encoder, as in `export`, on layers that are already in memory."""
+    import cv2
+
+    import flaresynth
+
+    data = flaresynth.open_dataset(dataset)
+    samples = map(data.arrays, range(len(data)))
+    layers = [sample[name] for sample in samples for name in data.plan.layers]
+    return _on_threads(lambda layer: len(cv2.imencode(".png", layer)[1]), layers, threads)
+
+
 def _on_threads(work, items, threads):
     began = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
