@@ -1,6 +1,8 @@
 """The `flaresynth` command. Commands import the library when they run, so `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import signal
 import threading
 from typing import Any
@@ -28,6 +30,15 @@ def _failure(message: str, status: int) -> click.ClickException:
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # Searching fresh imports for garbage, then and at exit, is a third of a quick command.
+        gc.disable()
+        timer = threading.Timer(1, gc.enable)
+        timer.daemon = True
+        timer.start()
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
             # Batch systems end a job with SIGTERM: tidy up as for Ctrl-C.
