@@ -1,4 +1,4 @@
-"""Fast, repeatable training data for lens flare removal."""
+"""Fast, repeatable training data for lens flare removal and night dehazing."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from flaresynth.training.adapters import BasicSRDataset
     from flaresynth.training.config import TrainConfig, load_config
     from flaresynth.training.evaluating import evaluate
+    from flaresynth.training.realism import realism
     from flaresynth.training.restoring import restore
     from flaresynth.training.runs import train
     from flaresynth.training.scoring import score
@@ -42,6 +43,7 @@ __all__ = [
     "load_recipe",
     "open_dataset",
     "prepare",
+    "realism",
     "reproduce",
     "restore",
     "score",
@@ -65,6 +67,7 @@ _HOMES = {
     "load_recipe": "recipe.loading",
     "open_dataset": "dataset.reader",
     "prepare": "pipeline.preparing",
+    "realism": "training.realism",
     "reproduce": "pipeline.reproducing",
     "restore": "training.restoring",
     "score": "training.scoring",

@@ -62,7 +62,8 @@ def test_the_schema_takes_whatever_the_loader_takes(kind):
     ("kind", "text", "valid"),
     [
         ("recipe", "{extends: demo, size: 64, lights: {fov: 60, law: false}, camera: }", True),
-        ("recipe", "{flares: {weights.wu: 0}, backgrounds.mix.day: 3, layers: mask}", True),
+        ("recipe", "{flares: {weights.wu: 0}, backgrounds.mix.day: 3}", True),
+        ("recipe", "{splits.val: all, storage: {layers: input}}", True),
         ("recipe", "{lights: {fob: 60}}", False),
         ("recipe", "{lights: {fov: 200}}", False),
         ("recipe", "{lights: {fov: [1, 2, 3]}}", False),
@@ -123,7 +124,9 @@ def commands(group, prefix="flaresynth"):
 
 def test_every_commands_help_has_an_example_that_parses():
     for name, command in commands(main):
-        examples = [line.strip() for line in command.help.splitlines() if name in line]
+        examples = [
+            line.strip() for line in command.help.replace("\\\n", "").splitlines() if name in line
+        ]
         assert examples, name
         for example in examples:
             if example.startswith(name) and not isinstance(command, click.Group):

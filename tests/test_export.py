@@ -64,7 +64,7 @@ def test_a_recipe_on_two_workers_gives_the_stored_datasets_files(world, built, t
 
 
 def test_jpeg_is_for_pictures_only(world, tmp_path):
-    overrides = {"layers": ["depth", "mask"]}
+    overrides = {"storage.layers": ["input", "target", "depth", "mask"]}
     layers = ["gt", "mask", "depth"]
     export(
         out=tmp_path, recipe=world.recipe, samples=2, overrides=overrides, jpeg=95, layers=layers

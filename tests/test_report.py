@@ -107,7 +107,11 @@ def test_a_larger_dataset_is_sampled_and_says_so(built, tmp_path, monkeypatch):
 
 
 def test_one_sample_with_further_layers_makes_a_page(world, tmp_path):
-    settings = {"layers": ["depth", "mask"], "splits": {"train": 0, "val": 1}, "flares.clean": 1}
+    settings = {
+        "storage.layers": ["input", "target", "depth"],
+        "splits": {"train": 0, "val": 1},
+        "flares.clean": 1,
+    }
     built = world.build(tmp_path / "one", settings)
     page = Path(flaresynth.write_report(built, tmp_path / "r.html")).read_text("utf-8")
     assert 'data-layer="depth"' in page and "∞ dB" in page and "<b>val</b>" in page
@@ -126,3 +130,25 @@ def test_mistakes_and_damage_are_named_and_nothing_is_written(dataset, tmp_path)
     flip_bit(dataset / "train/gamma/c/1")
     result = cli("report", dataset, "--out", out)
     assert result.exit_code == 1 and "train/gamma/c/1" in result.stderr and not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "layers", "said", "unsaid"),
+    [
+        ("night-haze", ["input", "target"], ["Fog density: highest", "Light gain"], []),
+        ("nhr", ["input"], ["<b>Photos</b>"], ["PSNR", "Light gain", 'value="compare"', "Flares"]),
+    ],
+)
+def test_haze_and_lone_inputs_are_reported_and_exported(
+    world, tmp_path, recipe, layers, said, unsaid
+):
+    settings = {"size": 64, "splits": {"train": 3, "val": 0, "test": 0}, "storage.layers": layers}
+    settings |= {"depth": {"path": world.root / "depth", "kind": "disparity"}, "flares.generate": 1}
+    options = {"backgrounds": world.root / "photos", "overrides": settings, "workers": 1}
+    built = flaresynth.build(recipe, tmp_path / "data", **options)
+    page = Path(flaresynth.write_report(built, tmp_path / "r.html")).read_text("utf-8")
+    assert [text for text in said + unsaid if text in page] == said
+    flaresynth.export(out=tmp_path / "out", recipe=recipe, names="source", **options)
+    samples = flaresynth.open_dataset(built)
+    path = (tmp_path / "out/train/input" / samples.record(2)["background_path"]).with_suffix(".png")
+    assert np.array_equal(Image.open(path), samples.arrays(2)["input"])

@@ -16,6 +16,7 @@ from flaresynth.cli import (
     editing,
     evaluating,
     making,
+    realism,
     restoring,
     sharing,
     training,
@@ -72,7 +73,17 @@ def main() -> None:
     """
 
 
-for _module in (making, datasets, sharing, training, restoring, evaluating, cache, editing):
+for _module in (
+    making,
+    datasets,
+    sharing,
+    training,
+    restoring,
+    evaluating,
+    realism,
+    cache,
+    editing,
+):
     for _command in _module.COMMANDS:
         editing.add_completions(_command)
         main.add_command(_command)

@@ -4,7 +4,6 @@ import functools
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -73,8 +72,8 @@ class _FromRecipe:
         runner.progress.say("\n".join(describe_inputs(self.plan)))
 
     def photos(self, split: Split) -> list[int]:
-        drawer = cast(Any, self._job.synthesizer()).drawers[split]
-        return [drawer.background(index) for index in range(self.plan.samples[split])]
+        chooser = self._job.synthesizer().choosers[split]
+        return [chooser.background(index) for index in range(self.plan.samples[split])]
 
     def prepare(self, runs: dict[Split, range], out: Folder) -> None:
         from flaresynth.pipeline.preparing import prepare_samples
