@@ -72,33 +72,40 @@ def prepare(as_json: bool, **arguments: Any) -> None:
 @click.command()
 @options.recipe
 @click.option("--out", default="preview.png", show_default=True, metavar="FILE.png")
-@click.option("--count", type=click.IntRange(1, 100), default=4, show_default=True, help="Rows.")
+@click.option("--count", type=click.IntRange(1, 100), help="How many.  [default: 4, or 40 flares]")
 @click.option("--split", default="train", show_default=True)
+@click.option(
+    "--show",
+    type=click.Choice(["samples", "flares"]),
+    default="samples",
+    show_default=True,
+    help="`flares` shows each flare beside the light taken from it.",
+)
 @options.workers
 @options.depth_device
 @options.as_json
-def preview(out: str, count: int, split: str, as_json: bool, **arguments: Any) -> None:
-    """Draw a recipe's first samples as a contact sheet.
+def preview(out: str, show: str, count: int | None, as_json: bool, **arguments: Any) -> None:
+    """Draw a recipe's first samples, or its flares, as a contact sheet.
 
     \b
-    Example:
+    Examples:
       flaresynth preview --recipe demo --set lights.fov=60 --out preview.png
+      flaresynth preview --recipe my-camera --flares lamp-photos --show flares
     """
     recipe = _load(arguments)
     if not out.lower().endswith(".png"):
         raise InputError(f"--out {out}: the sheet is a PNG file, so name one that ends in .png.")
-    from flaresynth.dataset.summary import describe_inputs
-    from flaresynth.report.contact_sheet import contact_sheet
+    from flaresynth.report.previewing import preview_flares, preview_samples
     from flaresynth.sources.folder import open_folder
 
-    size = dict(recipe.splits).get(split)
-    count = min(count, size) if size and size != "all" else count
-    dataset = flaresynth.stream(recipe, split, count, **arguments)
-    click.echo("\n".join(describe_inputs(dataset.plan)), err=True)
+    if show == "flares":
+        sheet, result = preview_flares(recipe, count or 40, arguments["workers"])
+    else:
+        sheet, result = preview_samples(recipe, count or 4, **arguments)
     data, file = io.BytesIO(), open_folder(out)
-    contact_sheet(dataset).save(data, "PNG", compress_level=1)
+    sheet.save(data, "PNG", compress_level=1)
     file.parent.write(file.name, data.getvalue())
-    report(as_json, {"path": file.url, "id": dataset.plan.id, "count": count}, file.url)
+    report(as_json, {"path": file.url, **result}, file.url)
 
 
 @click.command()
@@ -131,21 +138,32 @@ def show_shipped(
 
 
 @click.command()
-@click.option("--count", type=click.IntRange(1, 100_000), required=True, help="Flares to write.")
+@click.option("--count", type=click.IntRange(1, 100_000), help="Generate this many flares.")
+@click.option("--captured", metavar="DIR", help="Or make them from these photos of a lamp.")
 @click.option("--out", required=True, metavar="DIR")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @options.workers
 @options.as_json
-def flares(count: int, out: str, seed: int, workers: int | None, as_json: bool) -> None:
-    """Write generated flares, laid out like Flare7K++.
+def flares(
+    count: int | None, captured: str | None, out: str, seed: int, workers: int | None, as_json: bool
+) -> None:
+    """Write a flare library, laid out like Flare7K++.
 
     \b
-    Example:
+    Examples:
       flaresynth flares --count 500 --out my-flares
+      flaresynth flares --captured lamp-photos --out my-flares
     """
-    from flaresynth.pipeline.flare_library import write_flare_library
+    if count and not captured:
+        from flaresynth.pipeline.flare_library import write_flare_library
 
-    folder = write_flare_library(out, count, seed, workers)
+        folder = write_flare_library(out, count, seed, workers)
+    elif captured and not count:
+        from flaresynth.pipeline.captured_library import write_captured_library
+
+        folder, count = write_captured_library(captured, out, workers)
+    else:
+        raise InputError("Give either --count N or --captured DIR.")
     report(as_json, {"path": folder.url, "count": count, "seed": seed}, folder.url)
 
 

@@ -44,7 +44,9 @@ def _completed(values: _Map, known: NDArray[np.bool_]) -> _Map:
         top = np.asarray(cv2.blur(top, (8 * reach + 1, 1)), np.float32)
     above = top - np.arange(size[1], dtype=np.float32)[:, None]
     left = np.clip(1 - above / (1 if is_dense else _SKY_FADE * size[1]), 0, 1)
-    return np.asarray(_filled(sums, shares, known.mean()) * left**2 * (3 - 2 * left), np.float32)
+    rows = np.maximum(np.arange(size[1])[:, None], np.ceil(top).astype(np.intp))
+    upright = np.take_along_axis(_filled(sums, shares, known.mean()), rows.clip(0, size[1] - 1), 0)
+    return np.asarray(upright * left**2 * (3 - 2 * left), np.float32)
 
 
 def _filled(sums: _Map, shares: _Map, usual: float) -> _Map:

@@ -17,7 +17,6 @@ from flaresynth.sources.folder import Folder, is_hidden, open_folder
 from flaresynth.synthesis.flare.generator import GENERATOR_VERSION, generate_flare
 from flaresynth.synthesis.flare.ghosts import generate_ghosts, ghost_count
 
-_MARKER = f"Flare7K/{GENERATED_MARKER}"
 _BYTES_A_FLARE = 700_000
 
 
@@ -25,13 +24,9 @@ def write_flare_library(
     out: Location, count: int, seed: int = 0, workers: int | None = None, progress: bool = True
 ) -> Folder:
     """The flares that `flares.generate` gives with this count and seed, as 1440 px PNG files."""
-    folder = open_folder(out, staging=".partial")
-    marker = json.dumps({"generator_version": GENERATOR_VERSION, "seed": seed}).encode()
-    ours = GENERATED_MARKER in folder.names("Flare7K") and folder.read(_MARKER) == marker
-    if folder.is_file() or not (ours or all(map(is_hidden, folder.names()))):
-        raise InputError(f"{folder} holds something else. Choose a new or empty folder for --out.")
-    require_space([Demand("the library", folder, count * _BYTES_A_FLARE, "choose another --out")])
-    folder.write(_MARKER, marker)
+    folder = open_library(
+        out, "Flare7K/", {"generator_version": GENERATOR_VERSION, "seed": seed}, count
+    )
     tasks = [
         Task(f"flare {numbers[0]}", functools.partial(write, folder, seed, numbers), len(numbers))
         for write, total in ((_write_flares, count), (_write_ghosts, ghost_count(count)))
@@ -43,19 +38,31 @@ def write_flare_library(
     return folder
 
 
-def _write_png(folder: Folder, layer: str, number: int, image: Pixels) -> None:
+def open_library(out: Location, subfolder: str, content: dict[str, object], count: int) -> Folder:
+    """Claim a folder that is empty, or holds a start on the same `content`."""
+    folder, marker = open_folder(out, staging=".partial"), json.dumps(content).encode()
+    path = subfolder + GENERATED_MARKER
+    ours = GENERATED_MARKER in folder.names(subfolder) and folder.read(path) == marker
+    if folder.is_file() or not (ours or all(map(is_hidden, folder.names()))):
+        raise InputError(f"{folder} holds something else. Choose a new or empty folder for --out.")
+    require_space([Demand("the library", folder, count * _BYTES_A_FLARE, "choose another --out")])
+    folder.write(path, marker)
+    return folder
+
+
+def write_png(folder: Folder, stem: str, image: Pixels) -> None:
     data = cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1]
-    folder.write(f"Flare7K/{layer}/{number:06d}.png", data.tobytes())
+    folder.write(f"{stem}.png", data.tobytes())
 
 
 def _write_flares(folder: Folder, seed: int, numbers: Sequence[int]) -> None:
     for number in numbers:
         flare, light = generate_flare(seed, number)
         # The light first: a stopped run must not leave a flare without one.
-        _write_png(folder, "Scattering_Flare/Light_Source", number, light)
-        _write_png(folder, "Scattering_Flare/Compound_Flare", number, flare)
+        write_png(folder, f"Flare7K/Scattering_Flare/Light_Source/{number:06d}", light)
+        write_png(folder, f"Flare7K/Scattering_Flare/Compound_Flare/{number:06d}", flare)
 
 
 def _write_ghosts(folder: Folder, seed: int, numbers: Sequence[int]) -> None:
     for number in numbers:
-        _write_png(folder, "Reflective_Flare", number, generate_ghosts(seed, number))
+        write_png(folder, f"Flare7K/Reflective_Flare/{number:06d}", generate_ghosts(seed, number))

@@ -20,6 +20,7 @@ class StreamedDataset(Samples):
         super().__init__(job.plan, length, dtype)
         self.split, self._job = split, job
         self._synthesizer: Synthesizer | None = None
+        self._last_drawn: tuple[int, Sample] = (-1, {})
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_synthesizer": None}
@@ -30,7 +31,12 @@ class StreamedDataset(Samples):
         return self._synthesizer
 
     def _sample(self, index: int, names: list[str]) -> Sample:
-        return self.synthesizer.sample(self.split, index)
+        last, drawn = self._last_drawn  # so that asking for an item's record renders nothing
+        if index == last and drawn.keys() >= set(names):
+            return drawn
+        sample = self.synthesizer.sample(self.split, index)
+        self._last_drawn = index, {n: v for n, v in sample.items() if n not in self.plan.layers}
+        return sample
 
 
 def stream(

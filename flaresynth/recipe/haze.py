@@ -58,8 +58,8 @@ class Haze(Section):
     ambient: Annotated[tuple[_Share, _Share], Pair, Ordered] = (0.05, 0.3)
     """Light on every surface, relative to the lamps' mean."""
     airlight: Annotated[tuple[_Share, _Share], Pair, Ordered] = (0.2, 1)
-    """Sky glow and multiple scattering, likewise. With no lamps, relative to the photo's bright
-    parts."""
+    """Sky glow and multiple scattering, likewise. With no lamps, relative to twice the photo's
+    mean light."""
     level: Annotated[tuple[_Fraction, _Fraction], Pair, Ordered] = (0.15, 0.4)
     """The exposure: the median luma of the lamp-lit, foggy scene, encoded."""
     black: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)

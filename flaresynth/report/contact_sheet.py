@@ -8,36 +8,35 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from flaresynth.pipeline.streaming import StreamedDataset
-from flaresynth.synthesis.interface import Sample
 
-_CELL, _GAP, _CAPTION = 384, 6, 24
+_CELL, GAP, CAPTION = 384, 6, 24
 _SHOWN = {"fog_density": "fog {:.3f}/m", "fov": "fov {:.0f}°", "gamma": "gamma {:.2f}"}
-_PAPER, _INK, _MARK = (24, 24, 24), (235, 235, 235), (90, 255, 160)
+PAPER, INK, _MARK = (24, 24, 24), (235, 235, 235), (90, 255, 160)
 
 
-def contact_sheet(dataset: StreamedDataset) -> Image.Image:
+def contact_sheet(dataset: StreamedDataset, count: int) -> Image.Image:
     plan, synthesizer = dataset.plan, dataset.synthesizer
     height, width, _ = plan.arrays[plan.layers[0]].shape
     scale = _CELL / max(width, height)
     cell = (max(1, round(width * scale)), max(1, round(height * scale)))
     layers = [name for name in plan.layers if name != "depth"]
     titles = layers + ["depth (bright is near)"] * bool(plan.depth)
-    column, row = _CELL + _GAP, cell[1] + _CAPTION
-    sheet = Image.new("RGB", (len(titles) * column + _GAP, len(dataset) * row + _CAPTION), _PAPER)
+    column, row = _CELL + GAP, cell[1] + CAPTION
+    sheet = Image.new("RGB", (len(titles) * column + GAP, count * row + CAPTION), PAPER)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
     for number, title in enumerate(titles):
-        pen.text((_GAP + number * column, 4), title, _INK, font)
-    for index in range(len(dataset)):
-        sample, top = synthesizer.sample(dataset.split, index), _CAPTION + index * row
+        pen.text((GAP + number * column, 4), title, INK, font)
+    for index in range(count):
+        sample, record, top = dataset.arrays(index), dataset.record(index), CAPTION + index * row
         images = [sample[name] for name in layers]
         if (distances := synthesizer.distances(dataset.split, index)) is not None:
             images.append(_depth_picture(distances))
         for number, pixels in enumerate(images):
             picture = Image.fromarray(pixels).resize(cell, Image.Resampling.LANCZOS)
             if titles[number] == "flare" or number == len(layers):
-                _mark_lights(picture, sample, scale, font, with_depth=number == len(layers))
-            sheet.paste(picture, (_GAP + number * column, top))
-        pen.text((_GAP, top + cell[1] + 2), _caption(dataset.record(index)), _INK, font)
+                _mark_lights(picture, record, scale, font, with_depth=number == len(layers))
+            sheet.paste(picture, (GAP + number * column, top))
+        pen.text((GAP, top + cell[1] + 2), _caption(record), INK, font)
     return sheet
 
 
@@ -51,23 +50,25 @@ def _caption(record: dict[str, Any]) -> str:
 
 
 def _depth_picture(distances: NDArray[Any]) -> NDArray[np.uint8]:
-    """Holes are black."""
+    """Holes are black. A scanner's returns are widened, or shrinking would lose them."""
     nearness = np.nan_to_num(1 / distances)
+    if np.isnan(distances).any():
+        nearness = cv2.dilate(nearness, np.ones((1 + 2 * max(distances.shape) // _CELL,) * 2))
     levels = np.rint(255 * nearness / max(nearness.max(), 1e-30)).astype(np.uint8)
     return np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1], np.uint8)
 
 
 def _mark_lights(
-    picture: Image.Image, sample: Sample, scale: float, font: Any, with_depth: bool
+    picture: Image.Image, record: dict[str, Any], scale: float, font: Any, with_depth: bool
 ) -> None:
     """A light outside the frame is marked at the nearest edge."""
     pen = ImageDraw.Draw(picture)
-    for light in range(int(sample.get("light_count", 0))):
-        position = (sample["light_xy"][light] + 0.5) * scale
+    for light in range(record.get("light_count", 0)):
+        position = np.add(record["light_xy"][light], 0.5) * scale
         x, y = np.clip(position, 0, picture.size).tolist()
-        text = f"gain {sample['light_gain'][light]:.2f}"
+        text = f"gain {record['light_gain'][light]:.2f}"
         if with_depth:
-            text += f" d={sample['light_depth'][light]:.2f}"
+            text += f" d={record['light_depth'][light]:.2f}"
             pen.ellipse((x - 5, y - 5, x + 5, y + 5), outline=_MARK, width=2)
         if [x, y] != position.tolist():
             text += " (outside)"

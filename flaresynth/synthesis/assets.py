@@ -28,7 +28,7 @@ from flaresynth.synthesis.flare.prepared import PreparedFlare, canvas_side
 from flaresynth.synthesis.framing import reduction_of
 from flaresynth.synthesis.interface import RENDERER_VERSION
 
-_PACKING_VERSION = 3
+_PACKING_VERSION = 4
 """Raise it with any change to how a prepared flare is laid out in the cache."""
 
 _Decoded = TypeVar("_Decoded")
@@ -152,17 +152,19 @@ class CachedAssets:
         key = self.flare_key(flare, reflective)
         if packed := self.cache.get("flares", key):
             return PreparedFlare.unpack(packed)
-        prepared = self._prepare_ghosts(flare) if reflective else self._prepare_flare(flare)
+        if reflective:
+            prepared = self._prepare_ghosts(flare)
+        else:
+            prepared = prepare_flare(*self.flare_images(flare), self.recipe)
         self.cache.put("flares", key, prepared.pack())
         return prepared
 
-    def _prepare_flare(self, flare: Flare) -> PreparedFlare:
+    def flare_images(self, flare: Flare) -> tuple[Pixels, Pixels | None]:
+        """The flare and its light, as they come."""
         if flare.generated is not None:
-            return prepare_flare(
-                *generate_flare(self.recipe.flares.seed, flare.generated), self.recipe
-            )
+            return generate_flare(self.recipe.flares.seed, flare.generated)
         light = self._decode("flares", flare.light, decode_image) if flare.light else None
-        return prepare_flare(self._decode("flares", flare, decode_image), light, self.recipe)
+        return self._decode("flares", flare, decode_image), light
 
     def _prepare_ghosts(self, flare: Flare) -> PreparedFlare:
         if flare.generated is None:

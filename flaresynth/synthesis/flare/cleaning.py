@@ -16,6 +16,8 @@ Mask = NDArray[np.float32]
 _GAMMA = 2.0
 # A brightest spot on the border that is dimmer than this is glare from a light out of view.
 _DIMMEST_CUT_CORE = 200
+# A frame whose border is dimmer than this holds the whole flare, and only its rim is faded.
+_DIMMEST_CUT_FLARE, _RIM = 12, 16
 
 
 def clean_pair(flare: Pixels, light: Pixels, settings: Flares) -> tuple[Pixels, Pixels]:
@@ -44,7 +46,10 @@ def clean_alone(flare: Pixels, settings: Flares) -> tuple[Pixels, Pixels]:
     if not in_view:
         glare = _centred(_faded(flare, settings.fade), corner)
         return glare, np.zeros_like(glare)
-    whole = _completed(flare, corner, settings.fade, int(np.sqrt(len(rows))))
+    if max(flare[[0, -1]].max(), flare[:, [0, -1]].max()) < _DIMMEST_CUT_FLARE:
+        whole = _faded(_centred(_faded(flare, _RIM), corner), settings.fade)
+    else:
+        whole = _completed(flare, corner, settings.fade, int(np.sqrt(len(rows))))
     placed = _centred(core, corner)
     if _touches_border(core):
         placed = placed | placed[::-1, ::-1]

@@ -148,7 +148,7 @@ def _metered(record: HazeRecord, scene: Scene, surfaces: _Surfaces) -> _Lighting
     few = surfaces.every(max(1, min(record.lens.size) // _METERED_SIDE))
     halos = halo_tables(lamps, fog.density, fog.anisotropy)
     if not record.lamps:
-        bright = np.percentile(few.reflectance, 95, axis=(0, 1)).astype(np.float64)
+        bright = np.minimum(2 * few.reflectance.mean(axis=(0, 1), dtype=np.float64), 1)
         return _Lighting(lamps, halos, np.ones(3), fog.airlight * bright)
     white = replace(few, reflectance=np.ones(few.reflectance.shape, np.float32))
     direct = white.lit(_Lighting(lamps, halos, np.zeros(3), np.zeros(3)), 0)
