@@ -47,21 +47,27 @@ def integral(density, g, along, across, length):
 def lamps_at(xy, distances, intensities):
     count = len(distances)
     rays = LENS.rays(np.array(xy, float))
-    return PointLights(rays, np.array(distances, float), np.full(count, 0.2), np.array(intensities, float))
+    return PointLights(
+        rays, np.array(distances, float), np.full(count, 0.2), np.array(intensities, float)
+    )
 
 
 def lit(lamps, distance, density, reflectance=0.0, g=0.6):
     distance = np.broadcast_to(distance, (30, 40)).astype(np.float32)
     surfaces, through = np.full((30, 120), reflectance, np.float32), np.exp(-density * distance)
     halos, none = halo_tables(lamps, density, g), np.zeros(3)
-    image = light_scene(surfaces, distance, through, LENS.tangents(), lamps, density, halos, none, none)
-    return image.reshape(30, 40, 3)
+    image = light_scene(
+        surfaces, distance, through, LENS.tangents(), lamps, density, halos, none, none
+    )
+    return image.reshape(30, 40, 3).astype(np.float64)
 
 
 @pytest.mark.parametrize(("g", "expected"), [(0, 7.78470e-4), (0.7, 1.19446e-3)])
 def test_the_worked_scattering_values(g, expected):
     along, across = 20 * np.cos(np.radians([10])), 20 * np.sin(np.radians([10]))
-    assert scattered(0.02, g, along, across, np.array([50.0]), 32)[0] == pytest.approx(expected, 1e-5)
+    assert scattered(0.02, g, along, across, np.array([50.0]), 32)[0] == pytest.approx(
+        expected, 1e-5
+    )
     assert scattered(0.02, g, along, across, np.array([50.0]))[0] == pytest.approx(expected, 2e-3)
 
 
@@ -94,7 +100,11 @@ def test_airlight_is_linear_additive_and_grows_with_distance():
     both = lamps_at(*(a + b for a, b in zip(first, second, strict=True)))
     apart = lit(lamps_at(*first), 50, 0.03) + lit(lamps_at(*second), 50, 0.03)
     assert np.allclose(lit(both, 50, 0.03), apart, 1e-5)
-    assert np.allclose(lit(lamps_at(*first), 50, 0.03), lit(lamps_at(*first[:2], [[1] * 3]), 50, 0.03) * first[2][0], 1e-5)
+    assert np.allclose(
+        lit(lamps_at(*first), 50, 0.03),
+        lit(lamps_at(*first[:2], [[1] * 3]), 50, 0.03) * first[2][0],
+        1e-5,
+    )
     growing = np.diff([lit(both, d, 0.03) for d in (1, 3, 10, 12, 14, 30, 100, 900)], axis=0)
     assert growing.min() >= -1e-3 * growing.max() and not lit(both, 50, 0).any()
 
@@ -124,7 +134,9 @@ def test_fog_alone_follows_the_haze_equation_in_metres(tmp_path):
     save(tmp_path / "depth/a.png", np.rint(256 * depth).astype(np.uint16))
     fog = {"fog": 0.04, "airlight": 0.5, "patchy": 0, "glow": 0}
     own = {"depth": {"path": tmp_path / "depth", "kind": "distance"}, "haze": fog, "splits.val": 0}
-    item = stream(flaresynth.load_recipe("driving-haze", backgrounds=tmp_path / "photos", overrides=own))[0]
+    item = stream(
+        flaresynth.load_recipe("driving-haze", backgrounds=tmp_path / "photos", overrides=own)
+    )[0]
     x, y = np.meshgrid(np.arange(64) - 31.5, np.arange(48) - 23.5)
     t = np.exp(-0.04 * depth * np.sqrt(1 + (x**2 + y**2) / 32**2))[..., None]
     linear = (picture / 255) ** 2.2
@@ -153,7 +165,9 @@ def test_each_degradation_reaches_the_input_alone(world, change):
 
 def test_spreading_keeps_light_and_moves_nothing():
     for kernel in (spreading.motion_kernel(7.3, 31), spreading.glow_kernel(9, 1.2, 0.4)):
-        assert kernel.sum() == pytest.approx(1) and np.allclose(kernel, kernel[::-1, ::-1], atol=1e-6)
+        assert kernel.sum() == pytest.approx(1) and np.allclose(
+            kernel, kernel[::-1, ::-1], atol=1e-6
+        )
     assert spreading.motion_kernel(3, 0)[2] == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3, 0])
     # At T = 4, exp(−(r/a)²) is a Gaussian of σ = (1 − q)/q, and the kernel spans ±6.
     row = spreading.glow_kernel(30, 4, 0.5).sum(axis=0)
@@ -163,7 +177,9 @@ def test_spreading_keeps_light_and_moves_nothing():
 
 def test_a_soft_misplaced_depth_edge_moves_onto_the_photos():
     picture = np.where(np.arange(80)[None, :, None] < 40, 30, 180).repeat(40, 0).repeat(3, 2)
-    soft = cv2.GaussianBlur(np.where(np.arange(80) < 42, 1, 3).astype(np.float32)[None].repeat(40, 0), (0, 0), 1.5)
+    soft = cv2.GaussianBlur(
+        np.where(np.arange(80) < 42, 1, 3).astype(np.float32)[None].repeat(40, 0), (0, 0), 1.5
+    )
     row = snap_to_edges(soft, picture.astype(np.uint8), 9)[20]
     assert np.abs(row[:39] - 1).max() < 0.15 and np.abs(row[41:] - 3).max() < 0.15
 
@@ -171,7 +187,7 @@ def test_a_soft_misplaced_depth_edge_moves_onto_the_photos():
 def test_an_8_bit_slope_has_no_stairs():
     slope = np.rint(np.linspace(0, 60, 400)).astype(np.uint8)[:, None].repeat(400, 1)
     steps = np.diff(dense_nearness(DepthMap.from_raw(slope, "disparity"))[20:-20, 9])
-    assert 0 < steps.min() and steps.max() < 0.4 / 60
+    assert steps.min() > 0 and steps.max() < 0.4 / 60
 
 
 @pytest.mark.parametrize("kind", ["distance", "disparity"])
@@ -179,7 +195,9 @@ def test_scanner_holes_are_completed_with_sky_above(kind):
     rows = np.arange(200)[:, None].repeat(300, 1)
     inverse, returns = (rows + 1) / 1000, (rows >= 100) & (rows % 4 == 0)
     returns &= np.random.default_rng(0).random(rows.shape) < 0.3
-    raw = (np.rint(256 / inverse if kind == "distance" else 1000 * inverse) * returns).astype(np.uint16)
+    raw = (np.rint(256 / inverse if kind == "distance" else 1000 * inverse) * returns).astype(
+        np.uint16
+    )
     dense = dense_nearness(DepthMap.from_raw(raw, kind, 256))
     expected = inverse if kind == "distance" else (rows - 100) / 96
     assert np.abs(dense - expected)[105:192].max() < 0.05 * expected.max()
@@ -187,7 +205,13 @@ def test_scanner_holes_are_completed_with_sky_above(kind):
 
 
 def test_nhr_is_the_published_formula(world):
-    data = stream(haze(world, "nhr", **{"backgrounds.flip_x": 0, "storage.layers": ["input", "target", "depth"]}))
+    data = stream(
+        haze(
+            world,
+            "nhr",
+            **{"backgrounds.flip_x": 0, "storage.layers": ["input", "target", "depth"]},
+        )
+    )
     dim = stream(haze(world, "nhr", **{"backgrounds.flip_x": 0, "haze.target": "night"}))
     for index, item in enumerate(data):
         record, clear = data.record(index), pixels(item, "target") / 255
@@ -196,7 +220,7 @@ def test_nhr_is_the_published_formula(world):
         light = (1 - record["falloff"] * away / away.max())[..., None]
         t = 0.4 + 0.6 * (1 / item["depth"][0].numpy()[..., None] - 0.25) / 0.75
         expected = 255 * light * record["colour"] * (clear * t + 1 - t)
-        assert np.abs(pixels(item, "input") - expected).mean() < 1
+        assert np.abs(pixels(item, "input") - expected).max() < 0.51
         assert np.abs(pixels(dim[index], "target") - 255 * light * clear).max() < 0.51
 
 
@@ -216,14 +240,18 @@ def test_haze_builds_mends_streams_previews_and_reproduces(world, tmp_path, name
     assert not photos[0] & photos[1]
     (tmp_path / "a/train/input/c/1/0/0/0").unlink()
     mended = build(tmp_path / "a", 1)
-    assert (mended.shards_written, mended.digest) == (1, first.digest) and not flaresynth.verify(first)
+    assert (mended.shards_written, mended.digest) == (1, first.digest) and not flaresynth.verify(
+        first
+    )
     inputs = {"backgrounds": world.root / "photos", "workers": 2 if name == "night-haze" else 1}
     with pytest.raises(InputError, match="Pass --depth"):
         flaresynth.reproduce(first, tmp_path / "b", **inputs)
     copy = flaresynth.reproduce(first, tmp_path / "b", **inputs, depth=world.root / "depth")
     assert copy.verdict == "identical"
     (tmp_path / "r.yaml").write_text(recipe.model_dump_json(exclude_defaults=True))
-    assert cli("preview", "--recipe", tmp_path / "r.yaml", "--out", tmp_path / "p.png").exit_code == 0
+    assert (
+        cli("preview", "--recipe", tmp_path / "r.yaml", "--out", tmp_path / "p.png").exit_code == 0
+    )
 
 
 def test_depth_too_sparse_for_haze_is_refused(own_world):

@@ -44,7 +44,9 @@ def recipe(root, **overrides):
 
 
 def stream(root, split="train", **overrides):
-    return flaresynth.stream(recipe(root, **overrides), split, workers=1, progress=False, dtype="uint8")
+    return flaresynth.stream(
+        recipe(root, **overrides), split, workers=1, progress=False, dtype="uint8"
+    )
 
 
 def paths(root, split, **overrides):
@@ -57,7 +59,9 @@ def test_each_frame_is_one_sample_and_keeps_its_pixels_outside_the_flare(drive, 
     for index, item in enumerate(data):
         record = data.record(index)
         source = np.asarray(Image.open(drive / "frames" / record["background_path"]))
-        outside = ~pixels(item, "flare").any(axis=2) & (pixels(item, "target") == source).all(axis=2)
+        outside = ~pixels(item, "flare").any(axis=2) & (pixels(item, "target") == source).all(
+            axis=2
+        )
         assert 0.3 < outside.mean() < 1 and (pixels(item, "input") == source)[outside].all()
         assert record["source_to_sample"] == [[1, 0, 0], [0, 1, 0]]
         sequence, frame = (int(record["background_path"][at]) for at in (3, -5))
@@ -84,17 +88,32 @@ def test_a_repeated_frame_keeps_its_sample_but_never_leaks(own_drive, capsys):
 
 
 def test_lists_as_people_save_them_decide_the_splits_and_reproduce(own_drive, tmp_path):
-    lines = ["# held out", r"seq1\cam\000.png", "", " ./seq1/cam/002 ", str(own_drive / "frames/seq2")]
+    lines = [
+        "# held out",
+        r"seq1\cam\000.png",
+        "",
+        " ./seq1/cam/002 ",
+        str(own_drive / "frames/seq2"),
+    ]
     (own_drive / "val.txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     (own_drive / "train.txt").write_text("seq0/\n")
     lists = {f"backgrounds.lists.{split}": own_drive / f"{split}.txt" for split in ("train", "val")}
-    assert [path[3] + path[-5] for path in paths(own_drive, "val", **lists)] == ["10", "12", "20", "21", "22"]
+    assert [path[3] + path[-5] for path in paths(own_drive, "val", **lists)] == [
+        "10",
+        "12",
+        "20",
+        "21",
+        "22",
+    ]
     built = flaresynth.build(recipe(own_drive, **lists), tmp_path / "a", workers=1)
     assert built.samples == {"train": 3, "val": 5}
     assert tmp_path.name not in (tmp_path / "a/manifest.json").read_text()
     folders = {"backgrounds": own_drive / "frames", "flares": own_drive / "flares"}
     assert flaresynth.reproduce(built, tmp_path / "b", **folders, workers=1).verdict == "identical"
-    for text, message in (("seq0/cam/001.png", "both train and val"), ("seq1\nseq9", "line 2: seq9")):
+    for text, message in (
+        ("seq0/cam/001.png", "both train and val"),
+        ("seq1\nseq9", "line 2: seq9"),
+    ):
         (own_drive / "val.txt").write_text(text)
         with pytest.raises(InputError, match=message):
             stream(own_drive, **lists)
@@ -117,10 +136,23 @@ def test_a_marked_box_is_followed_through_crop_flip_and_resize(drive, tmp_path, 
     frame[142:160, 197:215] = 255
     frame[:142, :, 2] = 50  # so that a wrong flip would show
     save(tmp_path / "frames/a.png", frame)
-    still = {"flares.clean": 1, "lights.intensity": 0.01, "lights.peak": 1, "depth": {"model": None}}
-    moves = {"backgrounds": {"fit": fit, "flip_x": 0.5, "flip_y": 0.5}, "size": size, "splits": {"train": 40, "val": 0}}
+    still = {
+        "flares.clean": 1,
+        "lights.intensity": 0.01,
+        "lights.peak": 1,
+        "depth": {"model": None},
+    }
+    moves = {
+        "backgrounds": {"fit": fit, "flip_x": 0.5, "flip_y": 0.5},
+        "size": size,
+        "splits": {"train": 40, "val": 0},
+    }
     data = flaresynth.stream(
-        "driving", backgrounds=tmp_path / "frames", flares=drive / "flares", overrides=still | moves, workers=1
+        "driving",
+        backgrounds=tmp_path / "frames",
+        flares=drive / "flares",
+        overrides=still | moves,
+        workers=1,
     )
     followed = 0
     for index, item in enumerate(data):
@@ -136,8 +168,20 @@ def test_a_marked_box_is_followed_through_crop_flip_and_resize(drive, tmp_path, 
 
 def test_a_crop_of_a_wide_4k_frame_is_narrow(drive, tmp_path):
     save(tmp_path / "frames/a.jpg", np.zeros((2160, 3840, 3), np.uint8))
-    crop = {"size": 512, "backgrounds.fit": "crop", "camera.fov": 100, "splits.val": 0, "depth.model": None}
-    data = flaresynth.stream("driving", backgrounds=tmp_path / "frames", flares=drive / "flares", overrides=crop, workers=1)
+    crop = {
+        "size": 512,
+        "backgrounds.fit": "crop",
+        "camera.fov": 100,
+        "splits.val": 0,
+        "depth.model": None,
+    }
+    data = flaresynth.stream(
+        "driving",
+        backgrounds=tmp_path / "frames",
+        flares=drive / "flares",
+        overrides=crop,
+        workers=1,
+    )
     assert data.record(0)["fov"] == pytest.approx(18.06, abs=0.01)
 
 
@@ -145,7 +189,14 @@ def test_a_crop_of_a_wide_4k_frame_is_narrow(drive, tmp_path):
 def test_angles_and_ghosts_follow_the_calibration(drive, fit):
     camera = {"focal_length": [120, 100], "principal_point": [70, 50]}
     moves = {"size": [96, 64], "backgrounds": {"fit": fit, "flip_x": 0.5, "flip_y": 0.5}}
-    lights = {"count": 1, "mirror": 0.2, "on_lamps": 0, "peak": 1, "law": "mean_depth", "intensity": 1}
+    lights = {
+        "count": 1,
+        "mirror": 0.2,
+        "on_lamps": 0,
+        "peak": 1,
+        "law": "mean_depth",
+        "intensity": 1,
+    }
     flares = {"scale": 0.3, "reflective": 0}
     data = stream(drive, camera=camera, lights=lights, flares=flares, **moves)
     mirrored = 0
@@ -165,10 +216,14 @@ def test_angles_and_ghosts_follow_the_calibration(drive, fit):
 
 def test_reflective_ghosts_lie_towards_the_principal_point(own_drive):
     for path in (own_drive / "flares/Reflective_Flare").iterdir():
-        ghost = cv2.circle(np.zeros((480, 480, 3), np.uint8), (160, 240 + int(path.stem)), 20, (0, 200, 0), -1)
+        ghost = cv2.circle(
+            np.zeros((480, 480, 3), np.uint8), (160, 240 + int(path.stem)), 20, (0, 200, 0), -1
+        )
         save(path, ghost)
     options = {"camera.principal_point": [60, 30], "lights": {"count": 1, "on_lamps": 0}}
-    with_ghosts, without = (stream(own_drive, **options, **{"flares.reflective": p}) for p in (1, 1e-9))
+    with_ghosts, without = (
+        stream(own_drive, **options, **{"flares.reflective": p}) for p in (1, 1e-9)
+    )
     for index in range(9):
         added = (with_ghosts[index]["flare"][1].int() - without[index]["flare"][1]).numpy()
         light = np.array(without.record(index)["light_xy"][0])
@@ -177,9 +232,13 @@ def test_reflective_ghosts_lie_towards_the_principal_point(own_drive):
 
 
 def test_storage_layers_choose_what_is_stored(drive, tmp_path):
-    built = flaresynth.build(recipe(drive, **{"storage.layers": "input"}), tmp_path / "a", workers=1)
+    built = flaresynth.build(
+        recipe(drive, **{"storage.layers": "input"}), tmp_path / "a", workers=1
+    )
     item = flaresynth.open_dataset(built, dtype="uint8")[4]
-    assert item.keys() == {"input", "gamma", "index"} and item["input"].equal(stream(drive)[4]["input"])
+    assert item.keys() == {"input", "gamma", "index"} and item["input"].equal(
+        stream(drive)[4]["input"]
+    )
     assert not (tmp_path / "a/train/target").exists() and not flaresynth.verify(built)
     with pytest.raises(InputError, match="stores the layers input, and"):
         flaresynth.build(recipe(drive), tmp_path / "a", workers=1)
@@ -187,7 +246,9 @@ def test_storage_layers_choose_what_is_stored(drive, tmp_path):
 
 def test_stated_licences_reach_info_and_move_no_id(drive, tmp_path):
     stated = {f"{source}.licence": "CC0" for source in ("backgrounds", "flares")}
-    built = flaresynth.build(recipe(drive, **stated, **{"depth.licence": "CC BY-NC 4.0"}), tmp_path / "a", workers=1)
+    built = flaresynth.build(
+        recipe(drive, **stated, **{"depth.licence": "CC BY-NC 4.0"}), tmp_path / "a", workers=1
+    )
     assert built.id == stream(drive).plan.id
     assert "barred by the licence of: depth" in cli("info", built.path).stdout
     with pytest.raises(InputError, match="Pass --backgrounds"):
@@ -198,7 +259,11 @@ def lamp_photo(seed, at, size=(2016, 1512)):
     """A noisy, grey room with the lamp at `at`, or no lamp."""
     room = np.random.default_rng(seed).normal((14, 11, 17), 7, (size[1], size[0], 3))
     if at:
-        room += cv2.warpAffine(flare_and_light(seed, 1000, 1000)[0], np.array([[1, 0, at[0] - 500.0], [0, 1, at[1] - 500]]), size)
+        room += cv2.warpAffine(
+            flare_and_light(seed, 1000, 1000)[0],
+            np.array([[1, 0, at[0] - 500.0], [0, 1, at[1] - 500]]),
+            size,
+        )
     return room.clip(0, 255).astype(np.uint8)
 
 
@@ -211,7 +276,12 @@ def test_a_lamp_photo_becomes_a_centred_flare_on_black(at):
     radius = np.hypot(*(np.indices((1440, 1440)) - 719.5))
     assert flare[radius > 220].mean() < 0.05
     truth = cv2.resize(flare_and_light(0, 1000, 1000)[0], (714, 714))
-    assert np.abs(flare[363:1077, 363:1077] - truth.astype(int))[radius[363:1077, 363:1077] < 170].mean() < 6
+    assert (
+        np.abs(flare[363:1077, 363:1077] - truth.astype(int))[
+            radius[363:1077, 363:1077] < 170
+        ].mean()
+        < 6
+    )
 
 
 def test_lamp_photos_are_used_shown_and_written_and_a_miss_is_named(tmp_path, cache):
@@ -221,7 +291,9 @@ def test_lamp_photos_are_used_shown_and_written_and_a_miss_is_named(tmp_path, ca
     flags = ["--recipe=my-camera", "--flares", tmp_path / "lamps", "--workers=1"]
     shown = cli("preview", *flags, "--show=flares", "--out", tmp_path / "f.png")
     assert shown.exit_code == 0 and "missed.jpg: no lamp is found" in shown.stderr
-    written = cli("flares", "--captured", tmp_path / "lamps", "--out", tmp_path / "lib", "--workers=1")
+    written = cli(
+        "flares", "--captured", tmp_path / "lamps", "--out", tmp_path / "lib", "--workers=1"
+    )
     assert written.exit_code == 0 and len(list((tmp_path / "lib/Light_Source").iterdir())) == 2
 
     def first(samples):

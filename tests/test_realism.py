@@ -20,7 +20,9 @@ def dino(tmp_path_factory):
     from transformers import Dinov2Config, Dinov2Model
 
     torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, initializer_range=0.3)
+    config = Dinov2Config(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, initializer_range=0.3
+    )
     folder = tmp_path_factory.mktemp("dino")
     Dinov2Model(config).save_pretrained(folder)
     return folder
@@ -34,7 +36,9 @@ def test_the_kernel_distance_is_torchmetrics_kid():
     from torchmetrics.image.kid import poly_mmd
 
     ours, theirs = features(0, 20), features(1, 20)
-    assert kernel_distance(ours, theirs) == pytest.approx(float(poly_mmd(torch.tensor(ours), torch.tensor(theirs))))
+    assert kernel_distance(ours, theirs) == pytest.approx(
+        float(poly_mmd(torch.tensor(ours), torch.tensor(theirs)))
+    )
 
 
 @pytest.mark.parametrize("counts", [(50, 40), (30, 5)])
@@ -74,7 +78,11 @@ def test_fid_takes_local_weights_and_refuses_others(dino, tmp_path, monkeypatch)
     torch.save(network.state_dict(), tmp_path / "inception.pth")
     for number in range(2):
         save(tmp_path / f"real/{number}.png", photo(number))
-    same = realism(tmp_path / "real", tmp_path / "real", model=dino, fid_weights=tmp_path / "inception.pth")
+    same = realism(
+        tmp_path / "real", tmp_path / "real", model=dino, fid_weights=tmp_path / "inception.pth"
+    )
     assert same.fid == pytest.approx(0, abs=1e-6)
     with pytest.raises(InputError, match="Inception's weights"):
-        realism(tmp_path / "real", tmp_path / "real", model=dino, fid_weights=tmp_path / "empty.pth")
+        realism(
+            tmp_path / "real", tmp_path / "real", model=dino, fid_weights=tmp_path / "empty.pth"
+        )

@@ -98,4 +98,5 @@ class NhrSynthesizer:
     def distances(self, split: Split, index: int) -> NDArray[Any]:
         record = draw_nhr(self._recipe, self.choosers[split], index)
         depth = self._assets.depth(self.choosers[split].photos[record.background])
-        return record.framing.distances(depth, self._recipe.depth.far_ratio)
+        nearness = relative_nearness(depth, record.framing)
+        return np.asarray(1 / (nearness + (1 - nearness) / self._recipe.depth.far_ratio))
