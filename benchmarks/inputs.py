@@ -128,7 +128,8 @@ class Inputs:
 
     @property
     def pairs(self):
-        recipe = self.recipe(samples=self._bench.scale.pairs, layers="[mask]")
+        layers = "[input, target, mask]"
+        recipe = self.recipe(samples=self._bench.scale.pairs, **{"storage.layers": layers})
         return self._pngs_of(self._stored("pairs", recipe)["out"])
 
     @property
