@@ -18,7 +18,24 @@ from flaresynth.recipe.loading import RECIPES
 from flaresynth.training.config import CONFIGS
 
 KINDS = {"recipe": (RECIPES, load_recipe), "config": (CONFIGS, load_config)}
-VALUES = [None, True, False, -1, 0, 0.5, 1, 2.0, 64, 1e12, "off", "mask", [1, 2], [0.5, 0.5], []]
+VALUES = [
+    None,
+    True,
+    False,
+    -1,
+    0,
+    0.5,
+    1,
+    2.0,
+    64,
+    1e12,
+    "off",
+    "input",
+    "all",
+    [1, 2],
+    [0.5, 0.5],
+    [],
+]
 
 
 def validator(kind):

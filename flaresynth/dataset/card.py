@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Iterable
 
-from flaresynth.dataset.destination import flat_settings
 from flaresynth.dataset.licences import describe_commercial_use, sources_of
 from flaresynth.dataset.manifest import Manifest, Plan
-from flaresynth.dataset.summary import describe_inputs, describe_samples
+from flaresynth.dataset.summary import describe_inputs, describe_recipe, describe_samples
 
 CARD = "README.md"
 
@@ -49,7 +48,6 @@ def dataset_card(plan: Plan, use: str | None = None) -> str:
         if spec.is_image
     ]
     drawn = [key for key in plan.arrays if key not in (*plan.layers, "checksum")]
-    settings = flat_settings(plan.recipe).items()
     blocks = [
         f"---\npretty_name: {json.dumps(name)}\nlicense: other\n"
         "task_categories: [image-to-image]\ntags: [synthetic, flaresynth]\n---",
@@ -81,7 +79,7 @@ def dataset_card(plan: Plan, use: str | None = None) -> str:
         "The degradation is simulated, so check a trained model on real photos. The samples show "
         "whatever the photos show, people included, and the records name the photos' files.",
         "## Recipe",
-        _verbatim(f"{key}: {json.dumps(value)}" for key, value in settings),
+        _verbatim(describe_recipe(plan)),
     ]
     return "\n\n".join(blocks) + "\n"
 

@@ -1,7 +1,9 @@
 """What `info` tells of a dataset."""
 
+import json
 from typing import Any
 
+from flaresynth.dataset.destination import flat_settings
 from flaresynth.dataset.licences import overall, sources_of
 from flaresynth.dataset.manifest import Manifest, Plan
 from flaresynth.progress import counted
@@ -37,6 +39,16 @@ def describe_samples(plan: Plan) -> str:
     width, height = sample_size(plan)
     counts = ", ".join(f"{count:,} {split}" for split, count in plan.samples.items())
     return f"Samples      {counts}; {width} x {height} px; {plan.shard_size} a shard"
+
+
+def describe_recipe(plan: Plan) -> list[str]:
+    """As lines of a recipe file, without the haze keys where they have no effect."""
+    hazy = plan.recipe.get("task") == "haze"
+    return [
+        f"{key}: {json.dumps(value, ensure_ascii=False)}"
+        for key, value in flat_settings(plan.recipe).items()
+        if hazy or not key.startswith("haze.")
+    ]
 
 
 def summarise(manifest: Manifest) -> dict[str, Any]:

@@ -113,15 +113,16 @@ def export(
         raise InputError("--backgrounds, --flares, --samples and --set go with --recipe only.")
     if out is None:
         raise InputError("Give out, the folder to write to.")
-    loaded = recipe and load_recipe(
-        recipe, backgrounds=backgrounds, flares=flares, samples=samples, overrides=overrides
-    )
+    if recipe is not None:
+        recipe = load_recipe(
+            recipe, backgrounds=backgrounds, flares=flares, samples=samples, overrides=overrides
+        )
     folder = export_folder.open_destination(out)
     with open_runner(workers, device, None, progress) as runner:
         source: _Stored | _FromRecipe
-        if isinstance(loaded, Recipe):
-            _require_apart(folder, loaded)
-            source = _FromRecipe(loaded, runner)
+        if isinstance(recipe, Recipe):
+            _require_apart(folder, recipe)
+            source = _FromRecipe(recipe, runner)
         else:
             source = _Stored(dataset or "")
         plan = source.plan

@@ -38,9 +38,10 @@ class _AsWritten(GenerateJsonSchema):
     ) -> JsonSchemaValue:
         """Asks the validator itself which short forms it takes."""
         full, tidy = super().function_before_schema(schema), schema["function"]["function"]
-        if full.get("type") == "array" and isinstance(_tried(tidy, 1), list | tuple):
-            items = full["items"]
-            return {"anyOf": [full, items[0] if isinstance(items, list) else items]}
+        if full.get("type") == "array":
+            item = full["items"][0] if isinstance(full["items"], list) else full["items"]
+            if any(isinstance(_tried(tidy, one), list | tuple) for one in item.get("enum", [1])):
+                return {"anyOf": [full, item]}
         if "enum" in full:
             switches = [value for value in (True, False) if _tried(tidy, value) in full["enum"]]
             return {"enum": [*full["enum"], *switches]}

@@ -1,6 +1,5 @@
 """The report: one HTML file about a split of a stored dataset."""
 
-import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,11 +8,15 @@ from typing import Any
 import jinja2
 
 from flaresynth.dataset.columns import read_column
-from flaresynth.dataset.destination import flat_settings
 from flaresynth.dataset.licences import describe_commercial_use, overall, sources_of
 from flaresynth.dataset.manifest import open_store, read_manifest
 from flaresynth.dataset.reader import StoredDataset, open_dataset
-from flaresynth.dataset.summary import describe_inputs, describe_samples, sample_size
+from flaresynth.dataset.summary import (
+    describe_inputs,
+    describe_recipe,
+    describe_samples,
+    sample_size,
+)
 from flaresynth.errors import InputError
 from flaresynth.progress import Progress
 from flaresynth.recipe.layers import Location
@@ -73,10 +76,7 @@ def _about(samples: StoredDataset) -> dict[str, Any]:
         "sources": sources,
         "verdict": overall(sources),
         "commercial_use": describe_commercial_use(sources),
-        "recipe": {
-            key: json.dumps(value, ensure_ascii=False)
-            for key, value in flat_settings(manifest.recipe).items()
-        },
+        "recipe": describe_recipe(manifest),
     }
 
 
