@@ -8,6 +8,7 @@ import flaresynth
 from flaresynth.optics.blur import gaussian_blur
 from flaresynth.optics.composite import composite
 from flaresynth.optics.illumination import incidence_angles, light_gains
+from flaresynth.optics.warp import add_warped
 from flaresynth.recipe.models import Flares
 from flaresynth.synthesis.flare.cleaning import clean_alone, clean_pair
 
@@ -115,6 +116,15 @@ def test_stale_tiles_of_an_earlier_sample_are_never_read(world, size):
             samples.synthesizer.renderer.painter.canvas.fill(poison)
             results.append(samples[index])
         assert all(results[0][layer].equal(results[1][layer]) for layer in LAYERS)
+
+
+def test_pixels_beyond_the_canvas_read_no_stale_corner():
+    canvas, out = np.zeros((50, 50), np.uint32), np.zeros((20, 60), np.float32)
+    canvas[:5, :5] = 0x7FEFFFFF
+    # Turned by 45°, with only its far corner in the frame.
+    affine = np.array([[0.7, -0.7, 10], [0.7, 0.7, -55]])
+    add_warped(canvas, (0, 0, 49, 49), affine, np.linspace(0, 1, 4096, dtype=np.float32), out)
+    assert not out.any()
 
 
 def test_light_xy_is_where_the_target_keeps_the_light(tmp_path, world):

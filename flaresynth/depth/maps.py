@@ -39,7 +39,9 @@ class DepthMap:
         is_float = raw.dtype.kind == "f"
         if kind == "disparity" and not is_float and _is_sparse(raw):
             raw = np.where(raw, raw, np.float32(np.nan))
-        valid = raw[np.isfinite(raw)] if raw.dtype.kind == "f" else raw
+        valid = raw.astype(np.float32) if raw.dtype == np.float16 else raw  # far quicker to scan
+        if valid.dtype.kind == "f" and not np.isfinite(valid).all():
+            valid = valid[np.isfinite(valid)]
         if not valid.size or (kind == "distance" and valid.max() <= 0):
             raise UnreadableError("no valid depth: every pixel is a hole")
         if kind == "distance":

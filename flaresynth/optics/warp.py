@@ -13,11 +13,15 @@ from flaresynth.optics.arrays import Floats, Linear, kernel
 Canvas = NDArray[np.uint32]
 """Encoded pixels in quarter levels (0 to 1020), packed as R | G << 10 | B << 21."""
 
+_Words = NDArray[np.uint32]
+_Pairs = NDArray[np.uint64]
+
 TABLE_STEPS = 16
 """Entries a level in the table that takes a warped value to linear light."""
 
 _FRACTION = 32
 _WEIGHT = 11
+_STRIP = 128  # pixels; strips keep a rotated read within the cache
 
 
 def affine_about(
@@ -54,6 +58,8 @@ def add_warped(
     frame = (out.shape[1] // 3, out.shape[0])
     x0, y0 = np.clip(np.floor(corners.min(axis=0)), 0, frame).astype(int).tolist()
     x1, y1 = np.clip(np.ceil(corners.max(axis=0)) + 1, 0, frame).astype(int).tolist()
+    if right <= left or bottom <= top:  # a black light has no box
+        return
     inverse = invert(affine)
     inverse[:, 2] += 0.5 / (1 << _WEIGHT) - np.array([left, top])  # the half rounds to nearest
     fixed = np.rint(inverse * (1 << _FRACTION)).astype(np.int64)
@@ -65,10 +71,70 @@ def add_warped(
 
 
 @kernel
-def _spread(pixel: np.uint32) -> np.uint64:
+def _locate(
+    u: int,
+    v: int,
+    du: int,
+    dv: int,
+    box: tuple[int, int, int],
+    places: _Words,
+    across: _Words,
+    down: _Words,
+) -> None:
+    """Each pixel's place in the canvas and its two fractions. Outside the box, `across` is whole."""
+    u32, whole, (stride, width, height) = np.uint32, 1 << _WEIGHT, box
+    for i in range(len(places)):
+        x, y = u + i * du, v + i * dv
+        column, line = u32(x >> _FRACTION), u32(y >> _FRACTION)
+        inside = (column < u32(width)) & (line < u32(height))
+        places[i] = u32(line * u32(stride) + column) if inside else u32(0)
+        across[i] = u32(x >> _FRACTION - _WEIGHT) & u32(whole - 1) if inside else u32(whole)
+        down[i] = u32(y >> _FRACTION - _WEIGHT) & u32(whole - 1)
+
+
+@kernel
+def _fetch(upper: Canvas, lower: Canvas, places: _Words, top: _Pairs, bottom: _Pairs) -> None:
+    u64 = np.uint64  # unsigned indices spare numba's check for negative ones
+    for i in range(len(places)):
+        at = u64(places[i])
+        top[i] = u64(upper[at]) | u64(upper[at + u64(1)]) << u64(32)
+        bottom[i] = u64(lower[at]) | u64(lower[at + u64(1)]) << u64(32)
+
+
+@kernel
+def _spread(pixel: np.uint64) -> np.uint64:
     """Move the channels to bits 0 (R), 21 (B) and 42 (G), so one product weights all three."""
-    wide = np.uint64(pixel)
-    return (wide | wide << np.uint64(32)) & np.uint64(0x3FF | 0x3FF << 21 | 0x3FF << 42)
+    return (pixel | pixel << np.uint64(32)) & np.uint64(0x3FF | 0x3FF << 21 | 0x3FF << 42)
+
+
+@kernel
+def _mix(top: _Pairs, bottom: _Pairs, across: _Words, down: _Words, mixed: _Pairs) -> bool:
+    """False if all is black."""
+    u64 = np.uint64
+    low, half, whole, lit = u64(0xFFFFFFFF), u64(32), u64(1 << _WEIGHT), u64(0)
+    for i in range(len(mixed)):
+        fx, fy = u64(across[i]), u64(down[i])
+        both = fx * fy >> u64(_WEIGHT)
+        total = (
+            _spread(top[i] & low) * (whole + both - fx - fy)
+            + _spread(top[i] >> half) * (fx - both)
+            + _spread(bottom[i] & low) * (fy - both)
+            + _spread(bottom[i] >> half) * both
+        )
+        total = total if fx < whole else u64(0)
+        lit |= total
+        mixed[i] = total + u64(1 << 8 | 1 << 29 | 1 << 50)
+    return bool(lit)
+
+
+@kernel
+def _add_light(mixed: _Pairs, red: Linear, green: Linear, blue: Linear, row: Linear) -> None:
+    u64 = np.uint64
+    for i in range(len(mixed)):
+        levels = mixed[i]
+        row[u64(3 * i)] += red[levels >> u64(9) & u64(0xFFF)]
+        row[u64(3 * i + 1)] += green[levels >> u64(51)]
+        row[u64(3 * i + 2)] += blue[levels >> u64(30) & u64(0xFFF)]
 
 
 @kernel
@@ -83,39 +149,22 @@ def _add_warped(
     channel_step: int,
     out: Linear,
 ) -> None:
-    green, blue = table[channel_step:], table[2 * channel_step :]
-    u64 = np.uint64  # unsigned indices spare numba's check for negative ones
+    """In separate passes, so that all but the two that look things up are vectorised."""
+    green, blue, lower = table[channel_step:], table[2 * channel_step :], source[stride:]
     x0, y0, x1, y1 = region
     du, dv = inverse[0, 0], inverse[1, 0]
-    one, whole, below = u64(1), u64(1 << _WEIGHT), u64(stride)
-    # Strips keep a rotated read within the cache.
-    for start in range(x0, x1, 128):
-        stop = min(start + 128, x1)
+    for start in range(x0, x1, _STRIP):
+        n = min(_STRIP, x1 - start)
+        places, across, down = (
+            np.empty(n, np.uint32),
+            np.empty(n, np.uint32),
+            np.empty(n, np.uint32),
+        )
+        top, bottom, mixed = np.empty(n, np.uint64), np.empty(n, np.uint64), np.empty(n, np.uint64)
         for y in range(y0, y1):
-            row = out[y]
-            u = du * (start - 1) + inverse[0, 1] * y + inverse[0, 2]
-            v = dv * (start - 1) + inverse[1, 1] * y + inverse[1, 2]
-            for i in range(3 * start, 3 * stop, 3):
-                u += du
-                v += dv
-                column, line = u64(u >> _FRACTION), u64(v >> _FRACTION)
-                if column >= u64(width) or line >= u64(height):
-                    continue
-                at = line * below + column
-                a, b = source[at], source[at + one]
-                c, d = source[at + below], source[at + below + one]
-                if not a | b | c | d:
-                    continue
-                fx = u64(u >> _FRACTION - _WEIGHT) & (whole - one)
-                fy = u64(v >> _FRACTION - _WEIGHT) & (whole - one)
-                both = fx * fy >> u64(_WEIGHT)
-                mixed = (
-                    _spread(a) * (whole + both - fx - fy)
-                    + _spread(b) * (fx - both)
-                    + _spread(c) * (fy - both)
-                    + _spread(d) * both
-                    + u64(1 << 8 | 1 << 29 | 1 << 50)
-                )
-                row[u64(i)] += table[mixed >> u64(9) & u64(0xFFF)]
-                row[u64(i + 1)] += green[mixed >> u64(51)]
-                row[u64(i + 2)] += blue[mixed >> u64(30) & u64(0xFFF)]
+            u = du * start + inverse[0, 1] * y + inverse[0, 2]
+            v = dv * start + inverse[1, 1] * y + inverse[1, 2]
+            _locate(u, v, du, dv, (stride, width, height), places, across, down)
+            _fetch(source, lower, places, top, bottom)
+            if _mix(top, bottom, across, down, mixed):
+                _add_light(mixed, table, green, blue, out[y, 3 * start :])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Any
 
 import cv2
 import numpy as np
@@ -59,11 +59,13 @@ class PreparedFlare:
 
     @classmethod
     def unpack(cls, data: memoryview) -> "PreparedFlare":
-        head, points, *tiles = _split(data)
+        bounds = np.frombuffer(data, "<u4", int.from_bytes(data[:4], "little") // 4).tolist()
+        head, points = _Parts(data, bounds[:3])
         *whole, radius, red, green, blue = np.frombuffer(head, "<f8").tolist()
         count, left, top, right, bottom = map(int, whole)
         box, places = (left, top, right, bottom), np.frombuffer(points, "<f8").reshape(-1, 2)
-        return cls(tiles[:count], tiles[count:], box, places, radius, (red, green, blue))
+        tiles, light_tiles = _Parts(data, bounds[2 : count + 3]), _Parts(data, bounds[count + 2 :])
+        return cls(tiles, light_tiles, box, places, radius, (red, green, blue))
 
 
 def _colour(flare: Pixels) -> tuple[float, ...]:
@@ -108,6 +110,15 @@ def _join(parts: Sequence[bytes | memoryview]) -> bytes:
     return b"".join([bounds.tobytes(), *parts])
 
 
-def _split(data: memoryview) -> list[memoryview]:
-    bounds = np.frombuffer(data, "<u4", int.from_bytes(data[:4], "little") // 4).tolist()
-    return [data[start:stop] for start, stop in pairwise(bounds)]
+@dataclass(frozen=True)
+class _Parts(Sequence[memoryview]):
+    """Cut only when asked for: hundreds of views a sample keep the garbage collector busy."""
+
+    data: memoryview
+    bounds: list[int]
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.data[self.bounds[index] : self.bounds[index + 1]]
