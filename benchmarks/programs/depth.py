@@ -48,7 +48,7 @@ def deviation(exact, **recipe):
     errors = []
     for photo in job.plan.inputs.backgrounds:
         raw = np.load(Path(exact, photo.path).with_suffix(".npy"))
-        errors.append(np.abs(job.assets.depth(photo).values - (raw - raw.min()) / np.ptp(raw)))
+        errors.append(np.abs(job.assets.depth(photo).values() - (raw - raw.min()) / np.ptp(raw)))
     return {
         "most": float(max(error.max() for error in errors)),
         "mean": float(np.mean([error.mean() for error in errors])),
