@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import pytest
 import tensorstore
 import xarray
 import zarr
-from world import LAYERS, arrays, cli, files, photo, pixels, save
+from world import LAYERS, arrays, cli, files, flip_bit, photo, pixels, save
 
 import flaresynth
 from flaresynth import InputError
+from flaresynth.dataset import checked
+from flaresynth.dataset.shards import ShardReader
+from flaresynth.sources.hashing import hash_of
 
 
 @pytest.mark.parametrize(
@@ -165,3 +169,21 @@ def test_a_script_with_no_main_guard_runs_once_and_opens_no_port(world, built, t
     command = [sys.executable, script, world.recipe, tmp_path / "out"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.stdout.split(), result.stderr) == (["started", built.digest, "False"], "")
+
+
+def test_a_repeated_build_reads_only_what_may_have_changed(world, tmp_path, monkeypatch):
+    out, read, problems = tmp_path / "out", [], ShardReader.problems
+    chunk, now = out / "train/input/c/1/0/0/0", time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 5)  # so that no file counts as fresh
+    first = world.build(out)
+    monkeypatch.setattr(ShardReader, "problems", lambda self: read.append(1) or problems(self))
+    assert (world.build(out).shards_kept, read) == (3, [])
+    flip_bit(chunk)
+    assert (world.build(out).shards_written, read) == (1, [1])
+
+    # Damage that leaves the times alone, as a failing disk's does.
+    monkeypatch.setattr(checked, "hash_of", lambda *parts: hash_of(*parts[:2]))
+    assert world.build(out).shards_written == 0
+    flip_bit(chunk)
+    assert flaresynth.verify(out)
+    assert world.build(out).digest == first.digest and not flaresynth.verify(out)

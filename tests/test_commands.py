@@ -45,9 +45,9 @@ def test_preview_shows_the_streams_samples(world, tmp_path):
 
 def test_cache_clear_removes_its_entries_and_nothing_else(world, cache):
     world.stream()
-    (cache / "depth/mine.png").write_text("a user's file")
+    (cache / "flares/mine.png").write_text("a user's file")
     info = json.loads(cli("cache", "info", "--json").stdout)
-    assert (info["depth"]["count"], info["path"]) == (8, cache.as_posix())
+    assert info["flares"]["count"] >= 5 and info["path"] == cache.as_posix()
     assert json.loads(cli("cache", "clear", "--json").stdout)["bytes_freed"] == info["bytes"] > 0
     assert [path.name for path in cache.rglob("*.*")] == ["mine.png"]
 

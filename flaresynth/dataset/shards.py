@@ -9,6 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from flaresynth.dataset import chunks
+from flaresynth.dataset.checked import forget_checks
 from flaresynth.dataset.fingerprint import pack_floats, sample_fingerprint
 from flaresynth.dataset.manifest import Layout, Shard, ShardEntry
 from flaresynth.errors import DamagedDataError
@@ -106,6 +107,7 @@ class ShardReader:
         try:
             yield path
         except (FileNotFoundError, NotADirectoryError, DamagedDataError) as error:
+            forget_checks(self._store)
             cause = error if isinstance(error, DamagedDataError) else "is missing"
             raise DamagedDataError(f"{self._shard}: {path} {cause}") from None
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import xxhash
 
+from flaresynth.dataset.checked import current_marks, known_whole, note_whole
 from flaresynth.dataset.destination import Earlier, find_earlier, require_continuation
 from flaresynth.dataset.documents import write_documents
 from flaresynth.dataset.lock import BuildLock
@@ -126,15 +127,17 @@ def build_job(
         job, earlier = _continue(job, store)  # another build may have come and gone
         store.remove(STAGING)
         require_shared(runner, {"the output": store, "the cache": job.assets.cache.folder})
-        states = _check_shards(job.plan, store, earlier, runner)
+        marks = current_marks(store, earlier.manifest) if earlier.manifest else {}
+        states = _check_shards(job.plan, store, earlier, runner, known_whole(store, marks))
         kept = sum(state.completes(shard) for shard, state in states.items())
         try:
             states = _render_rest(job, store, earlier, states, runner, like)
         except DepthNotCachedError:  # the cache was cleared under the run
-            states = _check_shards(job.plan, store, find_earlier(store), runner)
+            states = _check_shards(job.plan, store, find_earlier(store), runner, set())
             states = _render_rest(job, store, earlier, states, runner, like)
         lock.require_held()
         manifest = _finish(job.plan, store, earlier.manifest, states)
+        note_whole(store, marks if kept == len(states) else current_marks(store, manifest))
     store.remove(STAGING)
     return replace(
         result, digest=manifest.digest, shards_written=len(states) - kept, shards_kept=kept
@@ -172,15 +175,19 @@ def _listed(manifest: Manifest | None, shard: Shard) -> ShardEntry | None:
     return entries[shard.number] if shard.number < len(entries) else None
 
 
-def _check_shards(plan: Plan, store: Folder, earlier: Earlier, runner: Runner) -> States:
+def _check_shards(
+    plan: Plan, store: Folder, earlier: Earlier, runner: Runner, whole: set[Shard]
+) -> States:
     states = {shard: ShardState() for shard in plan.all_shards()}
     if earlier.plan is None:
         return states
     receipts = {s: set(store.names(f"{BUILD_FOLDER}/receipts/{s}")) for s in plan.samples}
+    states |= {s: ShardState(_listed(earlier.manifest, s), True) for s in whole if s in states}
     known = [
         shard
-        for shard in states
-        if _listed(earlier.manifest, shard) or f"{shard.number}.json" in receipts[shard.split]
+        for shard, state in states.items()
+        if not state.intact
+        and (_listed(earlier.manifest, shard) or f"{shard.number}.json" in receipts[shard.split])
     ]
     check = functools.partial(check_shard, store, plan.layout())
     tasks = [

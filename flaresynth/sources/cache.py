@@ -39,6 +39,9 @@ class Cache:
             file.write(payload)
             file.write(_checksum(key, payload))
 
+    def remove(self, kind: str, key: str) -> None:
+        self.folder.remove(f"{kind}/{key}.entry")
+
     def keys(self, kind: str) -> set[str]:
         return {name.removesuffix(".entry") for name in self.folder.names(kind)}
 
