@@ -81,7 +81,7 @@ def _locate(
     across: _Words,
     down: _Words,
 ) -> None:
-    """Each pixel's place in the canvas and its two fractions. Outside the box, `across` is whole."""
+    """Each pixel's place in the canvas and its two fractions. Outside, `across` is whole."""
     u32, whole, (stride, width, height) = np.uint32, 1 << _WEIGHT, box
     for i in range(len(places)):
         x, y = u + i * du, v + i * dv
