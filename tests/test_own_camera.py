@@ -245,6 +245,7 @@ def test_storage_layers_choose_what_is_stored(drive, tmp_path):
 
 
 def test_stated_licences_reach_info_and_move_no_id(drive, tmp_path):
+    flaresynth.build(recipe(drive), tmp_path / "a", workers=1)  # they may be stated afterwards
     stated = {f"{source}.licence": "CC0" for source in ("backgrounds", "flares")}
     built = flaresynth.build(
         recipe(drive, **stated, **{"depth.licence": "CC BY-NC 4.0"}), tmp_path / "a", workers=1

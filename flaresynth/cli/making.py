@@ -16,12 +16,6 @@ if TYPE_CHECKING:
     from flaresynth.recipe.layers import Schema
 
 
-def _load(arguments: dict[str, Any]) -> "flaresynth.Recipe":
-    """Before the heavy imports, so that a mistake is reported at once."""
-    keys = ("recipe", "backgrounds", "flares", "samples", "overrides")
-    return flaresynth.load_recipe(**{key: arguments.pop(key) for key in keys})
-
-
 @click.command()
 @options.recipe
 @click.option("--out", metavar="DIR|URL", help="[default: datasets/<name>-<id>.zarr]")
@@ -39,7 +33,7 @@ def build(as_json: bool, **arguments: Any) -> None:
     Example:
       flaresynth build --recipe flare7k-star --backgrounds Flickr24K --flares Flare7Kpp
     """
-    recipe = _load(arguments)
+    recipe = options.take_recipe(arguments)
     result = flaresynth.build(recipe, **arguments)
     if result.digest:
         click.echo(f"Digest       {result.digest}", err=True)
@@ -63,7 +57,7 @@ def prepare(as_json: bool, **arguments: Any) -> None:
     Example:
       flaresynth prepare --recipe flare7k-star --backgrounds Flickr24K --flares Flare7Kpp
     """
-    recipe = _load(arguments)
+    recipe = options.take_recipe(arguments)
     result = flaresynth.prepare(recipe, **arguments)
     added = f"{result.flares_added:,} flares and {result.depth_maps_added:,} depth maps"
     report(as_json, asdict(result), f"Added {added} to {result.cache}")
@@ -92,7 +86,7 @@ def preview(out: str, show: str, count: int | None, as_json: bool, **arguments: 
       flaresynth preview --recipe demo --set lights.fov=60 --out preview.png
       flaresynth preview --recipe my-camera --flares lamp-photos --show flares
     """
-    recipe = _load(arguments)
+    recipe = options.take_recipe(arguments)
     if not out.lower().endswith(".png"):
         raise InputError(f"--out {out}: the sheet is a PNG file, so name one that ends in .png.")
     from flaresynth.report.previewing import preview_flares, preview_samples

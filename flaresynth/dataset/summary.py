@@ -23,10 +23,7 @@ def describe_inputs(plan: Plan) -> list[str]:
         f"Backgrounds  {counted(len(inputs.backgrounds), 'photo')}{licence}",
         *(f"Flares       {collection.summary()}" for collection in inputs.collections),
         f"Depth        {source}",
-        *(
-            [f"Skipped      {counted(len(inputs.skipped), 'unreadable file')}"]
-            * bool(inputs.skipped)
-        ),
+        *([f"Skipped      {counted(len(inputs.skipped), 'unusable file')}"] * bool(inputs.skipped)),
     ]
 
 

@@ -22,6 +22,7 @@ from PIL import Image
 from flaresynth.depth.bfloat16 import adapt_to_bfloat16, cpu_has_bfloat16
 from flaresynth.depth.identity import unavailable
 from flaresynth.errors import InputError
+from flaresynth.sources.hub import load_pretrained
 
 GPU_BATCH = 16
 _BATCH_PIXELS = GPU_BATCH * 384 * 384
@@ -128,23 +129,16 @@ def _batches(inputs: Iterable[_Input]) -> Iterator[list[_Input]]:
 
 
 def _load(model: str, revision: str | None) -> tuple[Any, Any]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    for local_only in (True, False):  # a model already downloaded needs no network
-        options: Any = {
-            "revision": revision,
-            "local_files_only": local_only,
-            "trust_remote_code": False,
-        }
-        try:
-            processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
-            network, report = transformers.AutoModelForDepthEstimation.from_pretrained(
-                model, dtype=torch.float32, output_loading_info=True, **options
-            )
-            break
-        except Exception as error:
-            if not local_only:
-                raise unavailable(model, error) from None
+    def load(**options: Any) -> tuple[Any, Any]:
+        processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
+        return processor, transformers.AutoModelForDepthEstimation.from_pretrained(
+            model, dtype=torch.float32, output_loading_info=True, **options
+        )
+
+    try:
+        processor, (network, report) = load_pretrained(model, revision, load)
+    except Exception as error:
+        raise unavailable(model, error) from None
     # DPT-large ships without the one layer that it never runs. Any other gap is random weights.
     unused = "fusion_stage.layers.0.residual_layer1."
     if missing := sorted(key for key in report["missing_keys"] if unused not in key):

@@ -9,6 +9,7 @@ from pathlib import Path
 from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.recipe.models import Depth, DepthKind
 from flaresynth.sources.hashing import hash_of
+from flaresynth.sources.hub import brief, require_reachable
 from flaresynth.sources.inventory import Model
 
 _DEFAULT_MODEL = "Intel/dpt-large"
@@ -108,6 +109,7 @@ def _download(name: str, revision: str | None) -> Path:
         cached = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(cached, str):
             return Path(cached).parent
+        require_reachable(name, revision)
         folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
         with suppress(OSError, EntryNotFoundError):  # not every model has a card
             hf_hub_download(name, "README.md", revision=revision)
@@ -117,9 +119,8 @@ def _download(name: str, revision: str | None) -> Path:
 
 
 def unavailable(name: str, error: Exception) -> FlaresynthError:
-    cause = re.sub(r"\s+", " ", str(error))[:400]
     return InputError(
-        f"Cannot load the depth model {name}: {cause}\n"
+        f"Cannot load the depth model {name}: {brief(error)}\n"
         "Check its name and the network. Offline, copy the model's files into a folder and pass "
         "--set depth.model=FOLDER."
     )

@@ -2,10 +2,10 @@
 
 import functools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from flaresynth.dataset.summary import describe_inputs
 from flaresynth.pipeline.depth_worker import estimate_depth
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _FLARE_BYTES, _GHOST_BYTES, _DEPTH_BYTES = 1_500_000, 300_000, 300_000
-_FLARES_A_TASK = 8
+_Item = TypeVar("_Item", Photo, tuple[Flare, bool])
+
+_FILES_A_TASK = 8
 _CHECKS_A_TASK = 1024
 _GPU_PHOTOS_A_TASK = 256
 
@@ -105,6 +107,23 @@ def _cache_photos(assets: CachedAssets, photos: Sequence[Photo]) -> None:
         assets.photo(photo, reduction_of(photo, assets.recipe))
 
 
+def _tasks(
+    noun: str,
+    work: Callable[[CachedAssets, Sequence[_Item]], None],
+    assets: CachedAssets,
+    items: Sequence[_Item],
+    size: int,
+) -> list[Task[None]]:
+    return [
+        Task(f"{noun} {_path(batch[0])}", functools.partial(work, assets, batch), len(batch))
+        for batch in in_batches(items, size)
+    ]
+
+
+def _path(item: Photo | tuple[Flare, bool]) -> str:
+    return item[0].path if isinstance(item, tuple) else item.path
+
+
 def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
     # Depth first: a model that cannot be loaded should stop the run early.
     if missing.depth and assets.depth_source:
@@ -115,32 +134,11 @@ def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
         devices = ", ".join(seat.device for seat in seats)
         runner.progress.say(f"Loading {assets.depth_source.model} on {devices}.")
         size = seats[0].threads if seats[0].device == "cpu" else _GPU_PHOTOS_A_TASK
-        tasks = [
-            Task(
-                f"the depth of {batch[0].path}",
-                functools.partial(estimate_depth, assets, batch),
-                len(batch),
-            )
-            for batch in in_batches(missing.depth, size)
-        ]
+        tasks = _tasks("the depth of", estimate_depth, assets, missing.depth, size)
         runner.run("Depth", "photos", tasks, depth=True)
-    tasks = [
-        Task(
-            f"the photo {batch[0].path}",
-            functools.partial(_cache_photos, assets, batch),
-            len(batch),
-        )
-        for batch in in_batches(missing.photos, _FLARES_A_TASK)
-    ]
+    tasks = _tasks("the photo", _cache_photos, assets, missing.photos, _FILES_A_TASK)
     runner.run("Reducing", "photos", tasks)
-    tasks = [
-        Task(
-            f"the flare {batch[0][0].path}",
-            functools.partial(_cache_flares, assets, batch),
-            len(batch),
-        )
-        for batch in in_batches(missing.flares, _FLARES_A_TASK)
-    ]
+    tasks = _tasks("the flare", _cache_flares, assets, missing.flares, _FILES_A_TASK)
     runner.run("Flares", "flares", tasks)
 
 

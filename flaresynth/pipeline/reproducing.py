@@ -15,16 +15,16 @@ from flaresynth.depth.identity import identify_depth
 from flaresynth.errors import InputError, listing
 from flaresynth.pipeline.building import build_job
 from flaresynth.pipeline.environment import environment_changes
-from flaresynth.pipeline.machines import open_runner
-from flaresynth.pipeline.planning import Job, open_assets
-from flaresynth.pipeline.runner import Runner
-from flaresynth.pipeline.surveying import (
+from flaresynth.pipeline.finding import (
     Source,
     find_backgrounds,
     find_depth,
     find_flares,
     fingerprint,
 )
+from flaresynth.pipeline.machines import open_runner
+from flaresynth.pipeline.planning import Job, open_assets
+from flaresynth.pipeline.runner import Runner
 from flaresynth.progress import counted
 from flaresynth.recipe.loading import Location, load_recipe
 from flaresynth.recipe.models import Recipe

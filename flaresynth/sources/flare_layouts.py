@@ -17,6 +17,7 @@ LICENCES: dict[CollectionKind, str] = {
     "flare7k": "non-commercial use only",
     "flare_r": "non-commercial use only",
     "flarex": "non-commercial use only",
+    "wu": "CC BY 4.0",
     "generated": "no restriction",
 }
 _FLARE, _LIGHT = "compound_flare", "light_source"

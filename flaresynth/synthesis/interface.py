@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
-import numpy as np
 from pydantic import Field
 
 from flaresynth.recipe.models import MAX_SIDE, Split
@@ -50,7 +49,7 @@ class ArraySpec(Model):
     @property
     def size(self) -> int:
         """In bytes."""
-        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * {"uint8": 1, "bool": 1, "uint64": 8}.get(self.dtype, 4)
 
 
 @dataclass

@@ -1,9 +1,10 @@
 """What `realism` sees of a picture: DINOv2's and Inception's features."""
 
-import re
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from PIL import Image, ImageOps
 
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Pixels
+from flaresynth.sources.hub import brief, load_pretrained
+from flaresynth.training.pretrained import giving_up_on_silence
 
 Extractor = Callable[[list[Pixels]], NDArray[np.float64]]
 """From pictures to one row each."""
@@ -24,28 +27,19 @@ def _batch(pictures: list[Image.Image], device: str) -> torch.Tensor:
     return torch.from_numpy(np.stack(pictures)).to(device).permute(0, 3, 1, 2)  # type: ignore[arg-type]
 
 
-def _cause(error: Exception) -> str:
-    return re.sub(r"\s+", " ", str(error) or type(error).__name__)[:300]
-
-
 def load_dino(model: str, device: str) -> Extractor:
     """The class token of each picture's central square."""
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    for local_only in (True, False):  # a model already downloaded needs no network
-        try:
-            network: Any = transformers.AutoModel.from_pretrained(
-                model, local_files_only=local_only, trust_remote_code=False
-            )
-            break
-        except Exception as error:
-            if not local_only:
-                raise InputError(
-                    f"Cannot load {model}: {_cause(error)}\nCheck its name and the network. "
-                    "Offline, copy the model's files into a folder and pass --model FOLDER."
-                ) from None
+    try:
+        network = load_pretrained(
+            model, None, partial(transformers.AutoModel.from_pretrained, model)
+        )
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {model}: {brief(error)}\nCheck its name and the network. Offline, copy "
+            "the model's files into a folder and pass --model FOLDER."
+        ) from None
     if not network.config.model_type.startswith("dino"):
         raise InputError(f"--model {model} is a {network.config.model_type}, not a DINO model.")
     network.to(device).eval()
@@ -67,12 +61,14 @@ def load_inception(weights: Path | None, device: str) -> Extractor:
     except ImportError:
         raise InputError("Install flaresynth with its `fid` extra.") from None
     try:
-        network = FeatureExtractorInceptionV3(
-            "inception", ["2048"], feature_extractor_weights_path=weights and str(weights)
-        ).to(device)
+        # torch announces its download on standard output, which is for results.
+        with giving_up_on_silence(), redirect_stdout(sys.stderr):
+            network = FeatureExtractorInceptionV3(
+                "inception", ["2048"], feature_extractor_weights_path=weights and str(weights)
+            ).to(device)
     except Exception as error:
         raise InputError(
-            f"Cannot load Inception's weights: {_cause(error)}. Copy torch-fidelity's "
+            f"Cannot load Inception's weights: {brief(error)}. Copy torch-fidelity's "
             "weights-inception-2015-12-05-6726825d.pth to this machine and pass --fid-weights FILE."
         ) from None
 
