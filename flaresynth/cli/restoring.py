@@ -31,10 +31,9 @@ from flaresynth.progress import counted
 @click.option(
     "--working-size",
     type=click.IntRange(1),
-    default=512,
-    show_default=True,
     metavar="PIXELS",
-    help="The network sees a copy with at most this short side. Results keep their full size.",
+    help="The network sees a copy with at most this short side. Results keep their full size.  "
+    "[default: the checkpoint's, usually 512]",
 )
 @click.option(
     "--device",

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_WINDOWS = (65, 17)
+_WINDOWS = (17, 5)
 """Where the smaller one is too flat to tell the gain, the larger one's stands."""
 _FLAT = (2 / 255) ** 2
 _MOST_GAIN = 8

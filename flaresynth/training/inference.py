@@ -18,11 +18,10 @@ from flaresynth.training.detail import detail_maps, with_detail
 from flaresynth.training.light_blending import SATURATED, SATURATED_WHEN_SHRUNK, light_weights
 from flaresynth.training.networks import Restorer
 from flaresynth.training.networks.lite import Lite
+from flaresynth.training.networks.settings import WORKING_SIZE
 from flaresynth.training.networks.sizes import within_short_side
 from flaresynth.training.tiling import in_tiles
 
-WORKING_SIZE = 512
-"""The short side at which the five published networks are trained and tested."""
 _STRIP_PIXELS = 1 << 18
 _LONGEST_VIEW = 4
 """The most that a dehazing network sees at once, in squares of the working size."""
@@ -48,22 +47,19 @@ def restore_pixels(
     *,
     flare: bool = False,
     blend_lights: bool = False,
-    working_size: int = WORKING_SIZE,
+    working_size: int | None = None,
 ) -> Layers:
     """Restore an H×W×3 RGB image, in float32 on the network's device.
 
-    The network sees a copy whose short side is at most `working_size`. It is left in the mode in
-    which it came, so a training loop can validate with this.
+    The network sees a copy whose short side is at most `working_size`, or else its own. It is left
+    in the mode in which it came, so a training loop can validate with this.
     """
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise InputError(f"pixels must be H×W×3 uint8, not {pixels.shape} {pixels.dtype}.")
     check_flare_layer(network, flare)
     check_working_size(working_size)
-    small = (
-        whole_view(pixels, working_size)
-        if network.settings.dehazes
-        else _shrink(pixels, working_size)
-    )
+    shrink = whole_view if network.settings.dehazes else _shrink
+    small = shrink(pixels, working_size or network.settings.working_size)
     with _evaluating(network) as device:
         correction = _predict(network, _to_tensor(small), device)
     if not correction.maps.isfinite().all():
@@ -94,14 +90,14 @@ def check_flare_layer(network: Restorer, wanted: bool) -> None:
         )
 
 
-def whole_view(pixels: NDArray[np.uint8], working_size: int = WORKING_SIZE) -> NDArray[np.uint8]:
+def whole_view(pixels: NDArray[np.uint8], working_size: int) -> NDArray[np.uint8]:
     """Small enough to be seen in one pass, even if it is a panorama."""
     proportions = max(pixels.shape[:2]) / min(pixels.shape[:2])
     return _shrink(pixels, math.ceil(working_size * min(1, _LONGEST_VIEW / proportions) ** 0.5))
 
 
-def check_working_size(working_size: int) -> None:
-    if working_size < 1:
+def check_working_size(working_size: int | None) -> None:
+    if working_size is not None and working_size < 1:
         raise InputError(f"working_size must be at least 1, not {working_size}.")
 
 

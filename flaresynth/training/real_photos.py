@@ -12,6 +12,7 @@ from flaresynth.training.bccr import bccr
 from flaresynth.training.data import content_id
 from flaresynth.training.inference import restore_pixels, whole_view
 from flaresynth.training.networks import Restorer
+from flaresynth.training.networks.settings import WORKING_SIZE
 from flaresynth.training.result_files import write_result
 
 
@@ -31,8 +32,8 @@ class RealPhotos:
         return len(self.files)
 
     def arrays(self, index: int) -> Sample:
-        """At the size at which `restore` would show the photo to the network."""
-        return {"input": whole_view(self.files[index].read())}
+        """Shrunk as `restore` does by default, so that a crop shows as much of the scene."""
+        return {"input": whole_view(self.files[index].read(), WORKING_SIZE)}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from flaresynth.sources.images import UnreadableError, check_image, decode_image
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.devices import choose_device
 from flaresynth.training.inference import (
-    WORKING_SIZE,
     check_flare_layer,
     check_working_size,
     restore_pixels,
@@ -47,7 +46,7 @@ def restore(
     flare_out: Location | None = None,
     side_by_side_out: Location | None = None,
     blend_lights: bool = False,
-    working_size: int = WORKING_SIZE,
+    working_size: int | None = None,
     device: Device = "auto",
     progress: bool = True,
 ) -> Restored:

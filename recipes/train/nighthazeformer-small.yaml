@@ -4,21 +4,22 @@ extends: nighthazeformer
 network:
   width: 8
   latent_blocks: 2
+  working_size: 80
 
-steps: 3000
-stages: [100, 0.5, 10]
-batch_size: 4
-size: 128
-short_side: 160
+steps: 3240
+stages: [100, 1, 7]
+batch_size: 8
+size: 64
+short_side: 80
 flip: false
 turn: false
 ema: 0.99
 
 optimizer:
   kind: muon
-  rate: 3e-3
+  rate: 6e-3
   betas: [0.9, 0.99]
-  warmup: 50
+  warmup: 20
   cooldown: 0.6
   cycle: 0
   clip: 1
@@ -26,13 +27,16 @@ optimizer:
 loss:
   perceptual: 0
 
+fine_tuning:
+  rate: 3e-4
+
 machine:
   log_every: 50
-  validate_every: 1000
+  validate_every: 500
   save_seconds: 60
 
 # A recipe is rendered small, from whole photos, and only its first validation samples are used.
 data:
-  size: 160
+  size: 80
   backgrounds: {fit: resize}
-  splits: {val: 100}
+  splits: {val: 200}

@@ -103,8 +103,8 @@ def test_keys_of_other_networks_are_refused():
         load_config("lite", overrides=["network.priors=dark"])
 
 
-def acting_as(function):
-    network, seen = small(), []
+def acting_as(function, **settings):
+    network, seen = small(**settings), []
     network.body.forward = lambda image: seen.append(tuple(image.shape[2:])) or function(image)
     return network, seen
 
@@ -112,8 +112,8 @@ def acting_as(function):
 def test_a_large_photos_fine_detail_gets_the_contrast_that_the_network_restores():
     checks = np.indices((300, 450)).sum(0)[..., None] % 2 * 8  # lost when the photo is shrunk
     hazy = (photo(0, 450, 300) // 5 + 60 + checks).astype(np.uint8)
-    network, seen = acting_as(lambda image: 4 * (image - 58 / 255))
-    restored = restore_pixels(network, hazy, working_size=100).clean
+    network, seen = acting_as(lambda image: 4 * (image - 58 / 255), working_size=100)
+    restored = restore_pixels(network, hazy).clean
     assert seen == [(100, 150)]
     # Adding the enlarged change would be out by 12 levels everywhere.
     assert np.abs(restored - 4 * (hazy - 58.0)).mean() < 0.5

@@ -28,7 +28,7 @@ BACKBONES: dict[NetworkName, Callable[..., nn.Module]] = {
 
 def build_network(settings: NetworkSettings) -> Restorer:
     """With fresh weights, drawn from torch's global generator."""
-    structure = settings.model_dump(exclude={"name", "afm"}, exclude_defaults=True)
+    structure = settings.model_dump(exclude={"name", "afm", "working_size"}, exclude_defaults=True)
     body = BACKBONES[settings.name](**structure)
     if settings.afm != "off":
         body = AdaptiveFocus(body, settings.afm, adds_input=isinstance(body, Lite))

@@ -1,13 +1,15 @@
-"""Everything that decides a network's structure. Checkpoints store these."""
+"""Everything that decides a network's structure and how it is run. Checkpoints store these."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from flaresynth.recipe.models import Section, Whole
+from flaresynth.recipe.models import MAX_SIDE, Section, Whole
 
 NetworkName = Literal["uformer", "restormer", "mprnet", "hinet", "unet", "lite", "nighthazeformer"]
 NETWORK_NAMES: tuple[NetworkName, ...] = get_args(NetworkName)
+WORKING_SIZE = 512
+"""The short side at which the five published flare networks are trained and tested."""
 Priors = Literal["both", "dark", "bright", "none"]
 BlockKind = Literal["naf", "residual", "vit"]
 _OWNERS = {
@@ -29,6 +31,9 @@ class NetworkSettings(Section):
     afm: Annotated[Literal["off", "learned", "ones"], BeforeValidator(_from_switch)] = "off"
     """The Adaptive Focus Module: `learned` (or true) masks dark pixels by a learned threshold;
     `ones` masks nothing and keeps the fusion, for the ablation."""
+    working_size: Annotated[Whole, Field(ge=16, le=MAX_SIDE)] = WORKING_SIZE
+    """The largest short side at which `restore` and validation run it. Lower it for a network that
+    is trained on small whole frames."""
     refinement_blocks: Annotated[Whole, Field(ge=1, le=16)] = 1
     """For restormer only. The full-size Restormer has 4, and a width of 48."""
     priors: Priors = "both"
