@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_WINDOWS = (17, 5)
-"""Where the smaller one is too flat to tell the gain, the larger one's stands."""
+_WINDOWS = (65, 17, 5)
+"""Where one is too flat to tell the gain, that of the one before stands."""
 _FLAT = (2 / 255) ** 2
 _MOST_GAIN = 8
 
