@@ -268,7 +268,7 @@ def test_a_loading_workers_error_is_one_message(dataset, tmp_path):
 def test_a_dry_run_fills_the_cache_and_writes_no_run(world, tmp_path, cache):
     result = cli(*flags(world.recipe, tmp_path / "run"), "--dry-run", "--json")
     assert json.loads(result.stdout)["steps"] == 0 and not (tmp_path / "run").exists()
-    assert len(list(cache.glob("depth/*"))) == 8
+    assert len(list(cache.glob("flares/*"))) == 8
 
 
 @pytest.mark.parametrize(
