@@ -204,6 +204,50 @@ def test_scanner_holes_are_completed_with_sky_above(kind):
     assert not dense[:35].any() and dense[:100].max() <= 1.1 * dense[100:104].max()
 
 
+def test_sky_stays_sky_above_a_car_and_under_an_arm():
+    dense = np.zeros((100, 200), np.float32)
+    dense[60:], dense[20:23, 90:150], dense[20:60, 147:150], dense[70, 9] = 30, 12, 12, 0
+    nearness = dense_nearness(DepthMap.from_raw(dense, "distance"))
+    assert not nearness[25:60, :145].any() and nearness[70, 9] == pytest.approx(1 / 30)
+    assert nearness[40, 148] == pytest.approx(1 / 12)
+    scanned = np.zeros((100, 200), np.float32)
+    scanned[60::3], scanned[30:60:3, :50], scanned[48:60:3, 100:140] = 30, 20, 8
+    nearness = dense_nearness(DepthMap.from_raw(scanned, "distance"))
+    assert not nearness[:46, 60:].any() and nearness[25, 20] > 1 / 30
+
+
+def fogged_frame(folder, picture, metres, **settings):
+    save(folder / "photos/a.png", picture)
+    (folder / "depth").mkdir()
+    np.save(folder / "depth/a.npy", metres)
+    own = {"depth": {"path": folder / "depth", "kind": "distance"}, "splits.val": 0, **settings}
+    return stream(
+        flaresynth.load_recipe("driving-haze", backgrounds=folder / "photos", overrides=own)
+    )[0]
+
+
+def test_measured_depth_keeps_thin_things(tmp_path):
+    metres = np.full((540, 960), 150.0)
+    metres[200:300, 478:481] = 40
+    item = fogged_frame(
+        tmp_path, photo(0, 960, 540), metres, **{"storage.layers": ["input", "depth"]}
+    )
+    assert item["depth"][0, 270, 478:481].tolist() == pytest.approx([40] * 3, abs=0.01)
+
+
+def test_a_night_frames_own_lamp_shines_through_fog(tmp_path):
+    picture = cv2.circle(np.full((90, 160, 3), 20, np.uint8), (80, 30), 4, (255, 255, 255), -1)
+    hazy = pixels(
+        fogged_frame(tmp_path, picture, np.full((90, 160), 100.0), **{"haze.fog": 0.03}), "input"
+    )
+    assert hazy[30, 80, 0] == 255 and hazy[30, 88, 0] > hazy[80, 10, 0] + 15
+
+
+def test_float_depth_that_cannot_be_metres_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not in metres"):
+        fogged_frame(tmp_path, photo(0), np.full((80, 96), 4000.0))
+
+
 def test_nhr_is_the_published_formula(world):
     data = stream(
         haze(

@@ -240,8 +240,28 @@ def test_storage_layers_choose_what_is_stored(drive, tmp_path):
         stream(drive)[4]["input"]
     )
     assert not (tmp_path / "a/train/target").exists() and not flaresynth.verify(built)
+    with pytest.raises(InputError, match="no target in"):
+        flaresynth.train("lite", built.path, tmp_path / "run")
     with pytest.raises(InputError, match="stores the layers input, and"):
         flaresynth.build(recipe(drive), tmp_path / "a", workers=1)
+
+
+def test_a_rebuild_follows_renamed_frames(own_drive, tmp_path):
+    first = flaresynth.build(recipe(own_drive), tmp_path / "a", workers=1)
+    before = flaresynth.open_dataset(first).record(0)["background_path"]
+    for folder in ("frames", "lidar"):
+        (own_drive / folder / before[:4]).rename(own_drive / folder / "seq9")
+    again = flaresynth.build(recipe(own_drive), tmp_path / "a", workers=1)
+    assert (again.digest, again.shards_written) == (first.digest, 0)
+    assert flaresynth.open_dataset(again).record(0)["background_path"] == "seq9" + before[4:]
+
+
+def test_a_frame_without_depth_is_named_or_left_out(own_drive):
+    (own_drive / "lidar/seq1/cam/001.png").unlink()
+    with pytest.raises(InputError, match=r"(?s)seq1/cam/001\.png: none.*skip_unreadable"):
+        stream(own_drive)
+    data = stream(own_drive, skip_unreadable=True, **{"splits.val": 0})
+    assert len(data) == 11 and data.plan.inputs.skipped[0].path == "seq1/cam/001.png"
 
 
 def test_stated_licences_reach_info_and_move_no_id(drive, tmp_path):

@@ -9,6 +9,7 @@ from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST, PLAN, Manifest, 
 from flaresynth.errors import DamagedDataError, InputError, listing
 from flaresynth.recipe.models import Recipe
 from flaresynth.sources.folder import Folder
+from flaresynth.sources.hashing import hash_of
 
 DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _NOT_IDENTITY = {"name", "splits", "storage"}
@@ -76,6 +77,9 @@ def _differences(old: Plan, new: Plan) -> Iterator[str]:
         recipe = flat_settings(Recipe().model_dump()) | flat_settings(plan.recipe)
         return {
             "splits": list(plan.samples),
+            "the photos' splits": hash_of([p.split for p in plan.inputs.backgrounds if p.split])[
+                :8
+            ],
             "renderer version": plan.renderer_version,
             "flare generator version": plan.generator_version,
             **{k: v for k, v in recipe.items() if k.partition(".")[0] not in _NOT_IDENTITY},

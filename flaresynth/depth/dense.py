@@ -9,7 +9,9 @@ from flaresynth.depth.maps import DepthMap
 _Map = NDArray[np.float32]
 
 _COMPLETED_SIDE = 360
-_SKY_FADE = 0.3  # of the height
+# Shares of the height, then of the width.
+_FADE, _BEAM_TOLERANCE = 0.3, 0.04
+_GAP, _NARROWEST_BUILDING = 0.04, 0.15
 
 
 def dense_nearness(depth: DepthMap) -> _Map:
@@ -17,6 +19,7 @@ def dense_nearness(depth: DepthMap) -> _Map:
     values = depth.values().astype(np.float32)
     if depth.kind == "distance":
         values = np.reciprocal(values)
+        values[np.isposinf(depth.raw)] = 0
     known = ~np.isnan(values)
     if not known.all():
         return _completed(np.where(known, values, np.float32(0)), known)
@@ -29,23 +32,37 @@ def dense_nearness(depth: DepthMap) -> _Map:
 
 
 def _completed(values: _Map, known: NDArray[np.bool_]) -> _Map:
-    """Holes take the returns round them. Above the highest returns is sky."""
+    """Holes take the returns round them, unless they are sky."""
     height, width = values.shape
     scale = min(1, _COMPLETED_SIDE / min(height, width))
     size = round(width * scale), round(height * scale)
     sums, shares = (_shrunk(each, size) for each in (values, known.astype(np.float32)))
-    reach = size[0] // 50
-    near_a_return = cv2.dilate((shares > 0).astype(np.uint8), np.ones((1, 2 * reach + 1), np.uint8))
-    # Dense maps show the skyline. A scanner's top beam does not, so things fade out above it.
-    is_dense = known[known.any(axis=1).argmax() :].mean() > 0.5
-    seen = shares > 0 if is_dense else near_a_return > 0
-    top = np.where(seen.any(axis=0), seen.argmax(axis=0), size[1]).astype(np.float32)[None]
-    if not is_dense:
-        top = np.asarray(cv2.blur(top, (8 * reach + 1, 1)), np.float32)
-    above = top - np.arange(size[1], dtype=np.float32)[:, None]
-    left = np.clip(1 - above / (1 if is_dense else _SKY_FADE * size[1]), 0, 1)
-    rows = np.maximum(np.arange(size[1])[:, None], np.ceil(top).astype(np.intp))
-    upright = np.take_along_axis(_filled(sums, shares, known.mean()), rows.clip(0, size[1] - 1), 0)
+    filled = _filled(sums, shares, known.mean())
+    if np.count_nonzero(known[1:] != known[:-1]) > np.count_nonzero(known) / 4:
+        return _under_the_top_beam(filled, shares > 0)
+    # A dense map shows the skyline itself: the sky is the holes that reach the top.
+    _, regions = cv2.connectedComponents((~known).astype(np.uint8), connectivity=4)
+    sky = np.isin(regions, regions[0][~known[0]])
+    holes = np.where(sky, 0, cv2.resize(filled, (width, height)))
+    return np.where(known, values, holes).astype(np.float32)
+
+
+def _under_the_top_beam(filled: _Map, seen: NDArray[np.bool_]) -> _Map:
+    """Above a scanner's returns is sky, but wide things that its top beam cuts only fade out."""
+    height, width = filled.shape
+    gap, building = (
+        np.ones((1, int(share * width) | 1), np.uint8) for share in (_GAP, _NARROWEST_BUILDING)
+    )
+    highest = np.where(seen.any(axis=0), seen.argmax(axis=0), height).astype(np.float32)[None]
+    top = cv2.morphologyEx(highest, cv2.MORPH_OPEN, gap)
+    cut = (top <= top.min() + _BEAM_TOLERANCE * height).astype(np.float32)
+    wide = cv2.morphologyEx(cut, cv2.MORPH_OPEN, building)
+    reach = 1 + _FADE * height * wide * cv2.blur(wide, building.shape[::-1]) ** 2
+    rows = np.arange(height)[:, None]
+    left = np.clip(1 - (top - rows) / reach, 0, 1)
+    upright = np.take_along_axis(
+        filled, np.maximum(rows, top).clip(0, height - 1).astype(np.intp), 0
+    )
     return np.asarray(upright * left**2 * (3 - 2 * left), np.float32)
 
 

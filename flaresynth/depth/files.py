@@ -13,6 +13,7 @@ from flaresynth.depth.maps import DepthMap
 from flaresynth.sources.images import MAX_PIXELS, UnreadableError, opened
 
 _FEWEST_RETURNS = 500
+_FARTHEST_NEAREST = 300  # metres
 
 
 def decode_depth(data: bytes) -> NDArray[Any]:
@@ -70,5 +71,9 @@ def check_completable(data: bytes) -> tuple[int, int]:
         raise UnreadableError(
             f"too sparse to complete for haze: {returns} pixels have a depth, and it takes "
             f"{_FEWEST_RETURNS}. Without depth.path, depth is estimated from the photo"
+        )
+    if depth.raw.dtype.kind == "f" and (nearest := np.nanmin(depth.values())) > _FARTHEST_NEAREST:
+        raise UnreadableError(
+            f"not in metres, as maps in floating point must be: its nearest point is {nearest:,.0f}"
         )
     return depth.raw.shape[1], depth.raw.shape[0]

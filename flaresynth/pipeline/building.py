@@ -11,7 +11,6 @@ import xxhash
 from flaresynth.dataset.checked import current_marks, known_whole, note_whole
 from flaresynth.dataset.destination import Earlier, find_earlier, require_continuation
 from flaresynth.dataset.documents import write_documents
-from flaresynth.dataset.licences import sources_of
 from flaresynth.dataset.lock import BuildLock
 from flaresynth.dataset.manifest import (
     BUILD_FOLDER,
@@ -255,7 +254,7 @@ def _render_rest(
 
 
 def _finish(plan: Plan, store: Folder, old: Manifest | None, states: States) -> Manifest:
-    same = old and old.samples == plan.samples and sources_of(old) == sources_of(plan)
+    same = old and (old.samples, old.inputs, old.depth) == (plan.samples, plan.inputs, plan.depth)
     if old and same and not metadata_problems(store, old):
         return old  # mending gives the same hashes, so a published manifest stays as it is
     from flaresynth.dataset.metadata import zarr_metadata  # zarr is slow to import

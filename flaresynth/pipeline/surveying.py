@@ -189,11 +189,20 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
     depth_paths: dict[str, str] = {}
     if recipe.needs_depth and recipe.depth.path:
         maps = find_depth(recipe, sources["backgrounds"])
-        depth_paths = photos.pair_depth(photo_files, maps.files, maps.folder)
+        depth_paths = photos.pair_depth(
+            photo_files, maps.files, maps.folder, recipe.skip_unreadable
+        )
         sources["depth"] = replace(maps, files={p: maps.files[p] for p in depth_paths.values()})
 
     files = _Files(fingerprint(sources, cache, runner))
-    usable = _by_content(files.photo(path, depth_paths.get(path)) for path in photo_files)
+    if depth_paths:
+        lacking = [path for path in photo_files if path not in depth_paths]
+        files.unusable += [
+            Skipped(source="backgrounds", path=p, reason="no depth file") for p in lacking
+        ]
+    usable = _by_content(
+        files.photo(path, depth_paths.get(path)) for path in depth_paths or photo_files
+    )
     mixed_in = recipe.flares.generated and recipe.flares.weights.generated
     generates = mixed_in if library else recipe.needs_flares
     found, seen = [_generated(recipe)] if generates else [], set[str]()

@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 _Loaded = TypeVar("_Loaded")
 
 
-def require_reachable(name: str, revision: str | None = None) -> None:
+def require_reachable(
+    name: str, revision: str | None = None, filename: str = "config.json"
+) -> None:
     """One try. With no network, the hub's own downloads retry for minutes before they fail."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=20)
+    get_hf_file_metadata(hf_hub_url(name, filename, revision=revision), timeout=20)
 
 
 def load_pretrained(name: str, revision: str | None, load: Callable[..., _Loaded]) -> _Loaded:

@@ -87,12 +87,16 @@ def without_suffix(path: str) -> str:
     return path.rpartition(".")[0]
 
 
-def pair_depth(photos: Iterable[str], depth_files: Iterable[str], folder: Folder) -> dict[str, str]:
+def pair_depth(
+    photos: Iterable[str], depth_files: Iterable[str], folder: Folder, may_lack: bool
+) -> dict[str, str]:
     """Each photo's depth file, by relative path and stem."""
     by_stem = defaultdict(list)
     for path in depth_files:
         by_stem[without_suffix(path)].append(path)
     matches = {photo: by_stem[without_suffix(photo)] for photo in photos}
+    if may_lack and any(matches.values()):
+        matches = {photo: found for photo, found in matches.items() if found}
     problems = [
         f"{photo}: {'several: ' + ', '.join(found) if found else 'none'}"
         for photo, found in matches.items()
@@ -104,6 +108,7 @@ def pair_depth(photos: Iterable[str], depth_files: Iterable[str], folder: Folder
                 f"Each photo needs one depth file of the same relative path and stem in {folder}. "
                 f"{len(problems):,} of {len(matches):,} do not have one:",
                 problems,
+                "--set skip_unreadable=true leaves out those that have none.",
                 most=20,
             )
         )

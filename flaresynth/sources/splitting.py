@@ -76,7 +76,13 @@ def grouped_splits(recipe: Recipe, photos: list[Photo]) -> Splits | None:
     for photo in photos:  # they come in the order of their hashes
         groups[_group(rule, photo.path) if rule else photo.sha256].append(photo.path)
     members = list(groups.values())
-    noun = f"backgrounds.group `{rule}` group" if rule else "distinct photo"
+    noun = "sequence" if rule else "distinct photo"
+    if rule and len(members) < len(recipe.splits.names()):
+        raise InputError(
+            f"backgrounds.group `{rule}` finds {counted(len(members), noun)}, too few for "
+            f"{' and '.join(recipe.splits.names())} to have their own. Set splits.val=0, or give a "
+            "pattern that tells the sequences apart."
+        )
     return {
         path: split
         for split in recipe.splits.names()

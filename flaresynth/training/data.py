@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from flaresynth.dataset.items import Samples
+from flaresynth.dataset.licences import sources_of
 from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST
 from flaresynth.dataset.reader import open_dataset
 from flaresynth.errors import InputError, did_you_mean
@@ -18,7 +19,6 @@ from flaresynth.recipe.loading import RECIPES, Location, RecipeSource
 from flaresynth.recipe.models import Recipe
 from flaresynth.sources.folder import open_folder
 from flaresynth.sources.hashing import hash_of
-from flaresynth.sources.inventory import COLLECTION_TITLES
 from flaresynth.sources.pair_layouts import find_pairs, find_split, holds_pairs
 from flaresynth.sources.pairs import ImageFile, Pair, check_images
 from flaresynth.synthesis.interface import Sample
@@ -124,9 +124,9 @@ def open_stored(location: Location, progress: Progress, gt: Location | None = No
 
 def _synthetic(train: Samples, val: Samples | None, description: str, fresh: bool) -> TrainingData:
     plan = train.plan
-    licences = {"backgrounds": plan.inputs.backgrounds_licence} | {
-        f"{COLLECTION_TITLES[each.kind]} flares": each.licence for each in plan.inputs.collections
-    }
+    if "target" not in plan.layers:
+        raise InputError(f"There is no target in {description}. Add it to storage.layers.")
+    licences = {source.name: source.licence for source in sources_of(plan)}
     adds_up = Recipe.model_validate(plan.recipe).layers_add_up
     return TrainingData(train, val, description, plan.id, licences, fresh, adds_up)
 

@@ -1,6 +1,5 @@
 """Fetching and reading the ImageNet weights behind the perceptual loss and LPIPS."""
 
-import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ import torch
 from safetensors import safe_open
 
 from flaresynth.errors import InputError
+from flaresynth.sources.hub import brief, require_reachable
 
 ALEXNET_HASH_PREFIX = "7be5be79"
 """How the SHA-256 of torchvision's AlexNet file starts."""
@@ -32,7 +32,10 @@ def fetch_vgg(name: str) -> Path:
 
     try:
         cached = try_to_load_from_cache(name, _HUB_FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, _HUB_FILE))
+        if isinstance(cached, str):
+            return Path(cached)
+        require_reachable(name, filename=_HUB_FILE)
+        return Path(hf_hub_download(name, _HUB_FILE))
     except Exception as error:
         raise InputError(
             f"Cannot download {name} for the perceptual loss: {brief(error)}\n"
@@ -95,7 +98,3 @@ def read_features(path: Path) -> dict[str, torch.Tensor]:
     if not all(tensor.isfinite().all() for tensor in features.values()):
         raise InputError(f"{path} is damaged: some of its weights are not finite.")
     return features
-
-
-def brief(error: Exception) -> str:
-    return re.sub(r"\s+", " ", str(error) or type(error).__name__)[:400]

@@ -10,8 +10,9 @@ import torch
 from PIL import Image
 
 from flaresynth.errors import InputError
+from flaresynth.sources.hub import brief
 from flaresynth.training.metrics import PEAK, Rgb, Scores
-from flaresynth.training.pretrained import brief, giving_up_on_silence
+from flaresynth.training.pretrained import giving_up_on_silence
 
 SIZE = (600, 400)
 """NightHazeFormer's paper resizes every image to this width and height."""

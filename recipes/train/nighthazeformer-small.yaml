@@ -6,7 +6,7 @@ network:
   latent_blocks: 2
   working_size: 80
 
-steps: 3240
+steps: 4320
 stages: [100, 1, 7]
 batch_size: 8
 size: 64

@@ -10,8 +10,9 @@ from flaresynth.synthesis.flare.cleaning import shrunk, smoothstep
 
 NO_LAMP = "no lamp is found"
 
-_LOOKING_SIDE = 500
+_LOOKING_SIDE = 1000
 _DIMMEST_LAMP, _BRIGHTEST_ROOM, _LARGEST_LAMP = 150, 100, 0.15
+_CLIPPED = 250
 _ROOM_PERCENTILE = 15
 _SMOOTHING = 5.0
 # In deviations of the noise: detail below the first is noise, and above the second is kept whole.
@@ -23,7 +24,13 @@ def check_captured(data: bytes) -> tuple[int, int]:
     reduction = 1 << max((max(size) // _LOOKING_SIDE).bit_length() - 1, 0)
     level = cv2.medianBlur(decode_image(data, reduction).max(axis=2), 3)  # a hot pixel is no lamp
     if level.max() < _DIMMEST_LAMP:
-        raise UnreadableError(f"{NO_LAMP}: its brightest spot is {level.max()} of 255")
+        spot = f"{3 * reduction} px wide"
+        raise UnreadableError(f"{NO_LAMP}: its brightest spot {spot} is {level.max()} of 255")
+    if (
+        level.max() < _CLIPPED
+        and max(level[[0, -1]].max(), level[:, [0, -1]].max()) > 0.9 * level.max()
+    ):
+        raise UnreadableError(f"{NO_LAMP}: it is brightest at its edge, so the lamp is out of view")
     if np.percentile(level, _ROOM_PERCENTILE) > _BRIGHTEST_ROOM or (
         (level > 0.9 * level.max()).mean() > _LARGEST_LAMP
     ):

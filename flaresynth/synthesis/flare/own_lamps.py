@@ -21,6 +21,11 @@ class Lamp(NamedTuple):
     """Of its surroundings, in linear light, with a largest channel of 1."""
 
 
+def is_night(picture: Pixels) -> bool:
+    step = max(1, min(picture.shape[:2]) // _GRID)
+    return bool(np.median(picture[::step, ::step].mean(axis=2)) <= _BRIGHTEST_NIGHT)
+
+
 def find_lamps(picture: Pixels, most: int) -> list[Lamp]:
     """The largest first; none by day."""
     height, width = picture.shape[:2]

@@ -20,6 +20,8 @@ from flaresynth.synthesis.flare.own_lamps import find_lamps
 from flaresynth.synthesis.flare.prepared import PreparedFlare
 from flaresynth.synthesis.framing import View, picture_of
 
+_PALEST_CAPTURE = 0.25  # a photographed lamp can be one pure colour, which no scene is
+
 
 @dataclass(frozen=True)
 class Lights:
@@ -91,7 +93,10 @@ class FlareRenderer(threading.local):
         )
         if grading:
             places = (lights.xy + 0.5) / self._recipe.size
-            grading.apply(self._background, record.gamma, places, np.array(flare.colour))
+            colour = np.maximum(
+                flare.colour, _PALEST_CAPTURE if self._recipe.flares.captured else 0
+            )
+            grading.apply(self._background, record.gamma, places, colour)
         self._flare.fill(0)
         self.light.fill(0)
         self.painter.paint(

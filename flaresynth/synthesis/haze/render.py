@@ -14,7 +14,7 @@ from flaresynth.optics.scattering import PointLights, halo_tables, light_scene
 from flaresynth.recipe.models import Recipe
 from flaresynth.synthesis.flare.draw import length_unit
 from flaresynth.synthesis.flare.layers import FlarePainter
-from flaresynth.synthesis.flare.own_lamps import Lamp
+from flaresynth.synthesis.flare.own_lamps import Lamp, is_night
 from flaresynth.synthesis.flare.prepared import PreparedFlare
 from flaresynth.synthesis.grading import smooth_noise
 from flaresynth.synthesis.haze.draw import HazeRecord
@@ -24,6 +24,8 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 _METERED_SIDE, _BLOOM_SIDE, _GLOW_SIDE = 40, 160, 64
 _GLOWING_FROM = 0.8  # a pixel's brightest channel, encoded
 _GLOWING_SHARE = 0.04  # of the frame; more than this is sky or wall, and glows no more in all
+_OWN_LAMP_PEAKS = (1 + 49 * np.linspace(0, 1, 256) ** 40).astype(np.float32)
+_OWN_LAMP_GLOW = 3
 _HOTTEST = 300  # times white; a lamp's disc would otherwise bloom over the whole frame
 
 
@@ -82,15 +84,22 @@ class HazeRenderer:
     ) -> tuple[Pixels, Pixels]:
         """The input and the target."""
         linear = cv2.LUT(photo, decoding_table(record.gamma).astype(np.float32))
+        transmission = self._transmission(record, scene.distance)
+        own_lamps = not record.lamps and is_night(photo)
+        if own_lamps:  # they are far brighter than the white that shows them, and pierce the fog
+            peak = cv2.LUT(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), _OWN_LAMP_PEAKS)
+            transmission = np.minimum(transmission * peak, 1, dtype=np.float32)
         surfaces = _Surfaces(
             np.asarray(linear, np.float32),
             scene.distance,
-            self._transmission(record, scene.distance),
+            transmission,
             record.lens.tangents(),
         )
         lighting = _metered(record, scene, surfaces)
         image = surfaces.lit(lighting, record.fog.density)
         glow = _glow(record, photo, image, scene.distance)
+        if own_lamps and glow is not None:
+            glow *= _OWN_LAMP_GLOW
         seen = _add_discs(image, record, scene, lighting, record.fog.density)
         _add_spread(image, glow, record.spread.bloom)
         if flare:

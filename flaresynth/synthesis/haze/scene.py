@@ -33,14 +33,17 @@ def relative_nearness(depth: DepthMap, framing: Framing) -> Linear:
     return framing.resample(nearness / nearness.max() if depth.kind == "distance" else nearness)
 
 
-def build_scene(record: HazeRecord, settings: Lamps, depth: DepthMap, photo: Pixels) -> Scene:
+def build_scene(
+    record: HazeRecord, settings: Lamps, depth: DepthMap, photo: Pixels, measured: bool
+) -> Scene:
+    """`measured` depth has its edges in the right places, and thin things that must stay."""
     framing, fog = record.framing, record.fog
     if depth.kind == "distance" and depth.steps_per_metre:
         inverse = np.maximum(framing.resample(dense_nearness(depth)), 1 / _SKY)
     else:
         inverse = 1 / fog.far + relative_nearness(depth, framing) * (1 / fog.near - 1 / fog.far)
     radius = max(2, round(_SNAP_CELLS * min(framing.scaled) / _SNAP_SIDE))
-    distance = np.exp(snap_to_edges(-np.log(inverse), photo, radius))
+    distance = 1 / inverse if measured else np.exp(snap_to_edges(-np.log(inverse), photo, radius))
     x, y = (np.square(tangents, dtype=np.float32) for tangents in record.lens.tangents())
     distance *= np.sqrt(1 + x + y[:, None])
     return Scene(distance, *_placed(record, settings, distance))

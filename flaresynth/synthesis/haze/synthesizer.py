@@ -78,7 +78,8 @@ class HazeSynthesizer:
         photo, framing = self.choosers[split].photos[record.choice.background], record.framing
         picture = picture_of(framing.view(self._assets.photo(photo, framing.reduction)))
         depth = self._assets.depth(photo)
-        scene = build_scene(record, self._recipe.haze.lamps, depth, picture)
+        measured = photo.depth is not None and depth.kind == "distance"
+        scene = build_scene(record, self._recipe.haze.lamps, depth, picture, measured)
         return record, scene, picture, depth.hash()
 
     def sample(self, split: Split, index: int, depths: NDArray[Any] | None = None) -> Sample:
