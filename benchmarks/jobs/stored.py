@@ -8,12 +8,13 @@ from benchmarks.table import row
 
 
 def read(bench):
-    how = {"count": 4 * bench.scale.samples, "workers": len(CORES)}
-    peer = program("reading.png_files", folder=bench.inputs.pngs, **how)
-    ours = program("reading.stored", dataset=bench.inputs.short_dataset["out"], **how)
-    theirs, own = bench.at_its_best(peer).inner(), bench.run(ours).inner()
-    what = "`open_dataset` through a DataLoader, shuffled, a sample"
-    yield row(what, own, "PNG files through Pillow", theirs, 5)
+    for dtype in ("float32", "uint8"):
+        how = {"count": 4 * bench.scale.samples, "workers": len(CORES), "dtype": dtype}
+        peer = program("reading.png_files", folder=bench.inputs.pngs, **how)
+        ours = program("reading.stored", dataset=bench.inputs.short_dataset["out"], **how)
+        theirs, own = bench.at_its_best(peer).inner(), bench.run(ours).inner()
+        what = f"`open_dataset` through a DataLoader, shuffled, a sample in {dtype}"
+        yield row(what, own, "PNG files through Pillow", theirs, 5)
 
 
 def _evict(files):

@@ -1,4 +1,4 @@
-"""Reading samples as a training run does: in random order, as float32 tensors."""
+"""Reading samples as a training run does: in random order, as tensors."""
 
 import random
 import time
@@ -20,26 +20,28 @@ def stream(count, **recipe):
     return {"seconds": timed(data.__getitem__, rest)}
 
 
-def stored(dataset, count, workers):
-    return _through_a_loader(flaresynth.open_dataset(dataset), count, workers)
+def stored(dataset, count, workers, dtype):
+    return _through_a_loader(flaresynth.open_dataset(dataset, dtype=dtype), count, workers)
 
 
-def png_files(folder, count, workers):
-    return _through_a_loader(_PngFiles(Path(folder)), count, workers)
+def png_files(folder, count, workers, dtype):
+    return _through_a_loader(_PngFiles(Path(folder), dtype), count, workers)
 
 
 class _PngFiles:
-    def __init__(self, folder):
+    def __init__(self, folder, dtype):
+        self._dtype = dtype
         self._layers = {layer.name: sorted(layer.iterdir()) for layer in folder.iterdir()}
 
     def __len__(self):
         return len(self._layers["input"])
 
     def __getitem__(self, index):
-        return {
-            name: torch.from_numpy(np.array(Image.open(paths[index]))).permute(2, 0, 1) / 255
+        item = {
+            name: torch.from_numpy(np.array(Image.open(paths[index]))).permute(2, 0, 1)
             for name, paths in self._layers.items()
         }
+        return item if self._dtype == "uint8" else {name: item[name] / 255 for name in item}
 
 
 def _through_a_loader(data, count, workers):

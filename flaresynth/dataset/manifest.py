@@ -1,10 +1,12 @@
 """The plan (what is being built), the receipts (each shard), and the manifest (the whole)."""
 
+import functools
+import gc
 import json
 import math
 import os
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, cast
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
@@ -150,6 +152,24 @@ def to_json(document: BaseModel) -> bytes:
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
+@functools.lru_cache(maxsize=2)  # a build looks at its plan and its manifest three times
+def _parse(data: bytes, model: Any, where: str) -> Any:
+    collecting = gc.isenabled()
+    gc.disable()  # with many photos, it would take longer than the parsing, and find nothing
+    try:
+        document = json.loads(data)
+        version = document.get("format_version") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{where} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade flaresynth to {document.get('release')!s:.20} or later."
+            )
+        return model.model_validate(document)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def read_document(folder: Folder, path: str, model: type[_Document]) -> _Document:
     """Raises `FileNotFoundError` if it is not there."""
     where = folder / path
@@ -159,14 +179,7 @@ def read_document(folder: Folder, path: str, model: type[_Document]) -> _Documen
             f"{where} is larger than a manifest may be ({MAX_MANIFEST_BYTES >> 20} MiB)."
         )
     try:
-        document = json.loads(folder.read(path, 0, size))
-        version = document.get("format_version") if isinstance(document, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"{where} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade flaresynth to {document.get('release')!s:.20} or later."
-            )
-        return model.model_validate(document)
+        return cast(_Document, _parse(folder.read(path, 0, size), cast(Any, model), str(where)))
     except InputError:
         raise
     except ValidationError as error:
