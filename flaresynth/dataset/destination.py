@@ -35,11 +35,15 @@ def find_earlier(store: Folder) -> Earlier:
     # A published manifest, saved on its own, does not make its folder a dataset.
     ours = plan or (manifest and names & {BUILD_FOLDER, "zarr.json", *manifest.samples})
     if not ours and (others := sorted(names - {BUILD_FOLDER})):
-        raise InputError(
-            f"{store} holds something else ({', '.join(others[:3])}), so nothing was written. "
-            "Choose a new or empty folder for --out."
-        )
+        raise occupied(store, others)
     return Earlier(plan or manifest, manifest)
+
+
+def occupied(place: object, others: list[str]) -> InputError:
+    return InputError(
+        f"{place} holds something else ({', '.join(others[:3])}), so nothing was written. "
+        "Choose a new or empty folder for --out."
+    )
 
 
 def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
@@ -60,6 +64,11 @@ def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
                     f"one. Ask for at least that many, not {plan.samples[split]:,}, or choose "
                     "another --out."
                 )
+    if earlier.plan and earlier.plan.layers != plan.layers:
+        raise InputError(
+            f"{store} stores the layers {', '.join(earlier.plan.layers)}, and storage.layers now "
+            f"asks for {', '.join(plan.layers)}. Choose another --out."
+        )
 
 
 def flat_settings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

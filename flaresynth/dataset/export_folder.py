@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from flaresynth.dataset.card import CARD, dataset_card
-from flaresynth.dataset.destination import DESKTOP_FILES
+from flaresynth.dataset.destination import DESKTOP_FILES, occupied
 from flaresynth.dataset.documents import replace_document
 from flaresynth.dataset.export_files import ExportSettings, describe_files, tar_path
 from flaresynth.dataset.manifest import Plan, read_document, to_json
@@ -43,10 +43,7 @@ def open_destination(location: str | os.PathLike[str]) -> Folder:
         raise InputError(f"{out} is a file. Choose a folder for --out.")
     others = sorted(set(out.names()) - DESKTOP_FILES - {WORK_FOLDER})
     if others and not _read_marker(out):
-        raise InputError(
-            f"{out} holds something else ({', '.join(others[:3])}), so nothing was written. "
-            "Choose a new or empty folder for --out."
-        )
+        raise occupied(out, others)
     return out
 
 

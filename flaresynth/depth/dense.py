@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from flaresynth.depth.maps import DepthMap
+from flaresynth.depth.maps import DepthMap, is_scattered
 
 _Map = NDArray[np.float32]
 
@@ -38,7 +38,7 @@ def _completed(values: _Map, known: NDArray[np.bool_]) -> _Map:
     size = round(width * scale), round(height * scale)
     sums, shares = (_shrunk(each, size) for each in (values, known.astype(np.float32)))
     filled = _filled(sums, shares, known.mean())
-    if np.count_nonzero(known[1:] != known[:-1]) > np.count_nonzero(known) / 4:
+    if is_scattered(known):
         return _under_the_top_beam(filled, shares > 0)
     # A dense map shows the skyline itself: the sky is the holes that reach the top.
     _, regions = cv2.connectedComponents((~known).astype(np.uint8), connectivity=4)

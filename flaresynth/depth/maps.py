@@ -114,5 +114,9 @@ class DepthMap:
 def _is_sparse(disparity: NDArray[Any]) -> bool:
     """Zeros that are mostly one region are sky. Scattered ones are a scanner's holes."""
     known = disparity > 0
-    count = np.count_nonzero(known)
-    return bool(count < known.size / 2 and np.count_nonzero(known[1:] != known[:-1]) > count / 4)
+    return bool(np.count_nonzero(known) < known.size / 2) and is_scattered(known)
+
+
+def is_scattered(known: NDArray[np.bool_]) -> bool:
+    """Whether the known pixels are a scanner's points and lines, and not whole regions."""
+    return bool(np.count_nonzero(known[1:] != known[:-1]) > np.count_nonzero(known) / 4)

@@ -26,7 +26,6 @@ from flaresynth.dataset.manifest import (
 )
 from flaresynth.dataset.summary import describe_inputs, describe_samples
 from flaresynth.dataset.verification import dataset_digest, metadata_problems
-from flaresynth.errors import InputError
 from flaresynth.pipeline.machines import open_runner
 from flaresynth.pipeline.planning import Job, plan_job, require_readable_manifest
 from flaresynth.pipeline.preparing import fill_cache, find_missing, require_shared
@@ -148,11 +147,6 @@ def _continue(job: Job, store: Folder) -> tuple[Job, Earlier]:
     """A dataset keeps the shard size that it began with."""
     earlier = find_earlier(store)
     require_continuation(store, earlier, job.plan)
-    if earlier.plan and earlier.plan.layers != job.plan.layers:
-        raise InputError(
-            f"{store} stores the layers {', '.join(earlier.plan.layers)}, and storage.layers now "
-            f"asks for {', '.join(job.plan.layers)}. Choose another --out."
-        )
     if earlier.plan:
         job = replace(job, plan=job.plan.model_copy(update={"shard_size": earlier.plan.shard_size}))
     require_readable_manifest(job.plan)

@@ -17,7 +17,7 @@ def write_captured_library(
     photos: Location, out: Location, workers: int | None = None, progress: bool = True
 ) -> tuple[Folder, int]:
     """The flares as the recipe my-camera makes them, and their number."""
-    if f"{open_folder(out)}/".startswith(f"{open_folder(photos)}/"):
+    if open_folder(out).lies_within(open_folder(photos)):
         raise InputError(f"--out {out} lies among the photos. Choose a folder outside {photos}.")
     recipe = load_recipe("my-camera", flares=photos, overrides={"backgrounds.builtin": True})
     with open_runner(workers, "cpu", None, progress) as runner:

@@ -11,7 +11,6 @@ from flaresynth.dataset.manifest import Plan, read_document
 from flaresynth.dataset.reader import open_dataset
 from flaresynth.recipe.models import Split
 from flaresynth.sources.folder import Folder
-from flaresynth.synthesis.interface import Sample, Synthesizer
 
 if TYPE_CHECKING:
     from flaresynth.synthesis.assets import CachedAssets
@@ -40,25 +39,15 @@ class Site:
         return hash(self.run)
 
 
-class Rendered(Samples):
-    """Keeps the last sample, so that its layers and its record cost one rendering."""
-
-    def __init__(self, plan: Plan, synthesizer: Synthesizer, split: Split) -> None:
-        super().__init__(plan, plan.samples[split], "uint8")
-        self._render = functools.lru_cache(1)(functools.partial(synthesizer.sample, split))
-
-    def _sample(self, index: int, names: list[str]) -> Sample:
-        return self._render(index)
-
-
 @functools.lru_cache(maxsize=1)
 def open_samples(site: Site, split: Split) -> Samples:
     if isinstance(site.source, Folder):
         return open_dataset(site.source.url, split)
     from flaresynth.pipeline.planning import Job  # the renderer is slow to import
+    from flaresynth.pipeline.streaming import StreamedDataset
 
     plan = read_document(site.out, EXPORT_PLAN, Plan)
-    return Rendered(plan, Job(plan, site.source).synthesizer(), split)
+    return StreamedDataset(Job(plan, site.source), split, plan.samples[split], "uint8")
 
 
 def export_batch(site: Site, batch: Batch) -> None:

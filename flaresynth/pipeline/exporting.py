@@ -139,7 +139,7 @@ def _listed(names: Sequence[str]) -> list[str]:
 
 def _require_apart(out: Folder, recipe: Recipe) -> None:
     for path in filter(None, (recipe.backgrounds.path, recipe.flares.path, recipe.depth.path)):
-        if f"{out}/".startswith(f"{open_store(path)}/"):
+        if out.lies_within(open_store(path)):
             raise InputError(
                 f"--out {out} lies within {path}, where the next run would take its pictures for "
                 "inputs. Choose a folder outside it."

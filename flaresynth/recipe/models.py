@@ -10,10 +10,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from flaresynth.recipe.haze import Haze
-from flaresynth.recipe.values import Ordered, Pair, Probability, number
-from flaresynth.recipe.values import Section as Section
-from flaresynth.recipe.values import Weight as Weight
-from flaresynth.recipe.values import Whole as Whole
+from flaresynth.recipe.values import Ordered, Pair, Probability, Section, Weight, Whole, number
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)

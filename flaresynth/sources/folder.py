@@ -53,6 +53,10 @@ class Folder(ABC):
     def require(self, what: str) -> None:
         """Raise an `InputError` that says why, unless the folder is there."""
 
+    def lies_within(self, other: "Folder") -> bool:
+        """Or is that folder itself."""
+        return f"{self}/".startswith(f"{other}/")
+
     def is_file(self) -> bool:
         """In an object store, a key and a prefix of the same name do not collide."""
         return False

@@ -9,7 +9,8 @@ from pydantic import BeforeValidator, Field
 from flaresynth.errors import InputError
 from flaresynth.recipe.layers import Layer, Location, Overrides, Schema, flag_layer
 from flaresynth.recipe.loading import RECIPES
-from flaresynth.recipe.models import MAX_SIDE, Section, Seed, Weight, Whole
+from flaresynth.recipe.models import MAX_SIDE, Seed
+from flaresynth.recipe.values import Section, Weight, Whole
 from flaresynth.training.loss_settings import LossSettings
 from flaresynth.training.networks import NetworkSettings
 from flaresynth.training.stage_settings import FineTuning, Positive, Unsupervised

@@ -15,6 +15,9 @@ ALEXNET_HASH_PREFIX = "7be5be79"
 """How the SHA-256 of torchvision's AlexNet file starts."""
 _ALEXNET_FILE = f"alexnet-owt-{ALEXNET_HASH_PREFIX}.pth"
 ALEXNET_URL = f"https://download.pytorch.org/models/{_ALEXNET_FILE}"
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""The mean and the deviation of each channel."""
+
 _SILENCE_SECONDS = 5.0
 _HUB_FILE = "model.safetensors"
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")

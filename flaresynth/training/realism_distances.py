@@ -12,15 +12,17 @@ _STATISTICS_SIZE, _DARK_WINDOW = (192, 128), 5
 
 def kernel_distance(ours: Floats, theirs: Floats) -> float:
     """The squared maximum mean discrepancy under (x·y/d + 1)³. It has no bias at any set size."""
+    within = _mean_between_others(ours) + _mean_between_others(theirs)
+    return within - 2 * float(_likeness(ours, theirs).mean())
 
-    def mean_likeness(first: Floats, second: Floats) -> float:
-        likeness = (first @ second.T / first.shape[1] + 1) ** 3
-        if first is not second:
-            return float(likeness.mean())
-        return float(likeness.sum() - likeness.trace()) / (len(first) * (len(first) - 1))
 
-    within = mean_likeness(ours, ours) + mean_likeness(theirs, theirs)
-    return within - 2 * mean_likeness(ours, theirs.copy())
+def _likeness(first: Floats, second: Floats) -> Floats:
+    return np.asarray((first @ second.T / first.shape[1] + 1) ** 3)
+
+
+def _mean_between_others(features: Floats) -> float:
+    likeness, count = _likeness(features, features), len(features)
+    return float(likeness.sum() - likeness.trace()) / (count * (count - 1))
 
 
 def frechet_distance(ours: Floats, theirs: Floats) -> float:

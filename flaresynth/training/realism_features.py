@@ -14,13 +14,12 @@ from PIL import Image, ImageOps
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Pixels
 from flaresynth.sources.hub import brief, load_pretrained
-from flaresynth.training.pretrained import giving_up_on_silence
+from flaresynth.training.pretrained import IMAGENET, giving_up_on_silence
 
 Extractor = Callable[[list[Pixels]], NDArray[np.float64]]
 """From pictures to one row each."""
 
 _DINO_SIDE, _INCEPTION_SIDE = 224, 299
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _batch(pictures: list[Image.Image], device: str) -> torch.Tensor:
@@ -43,7 +42,7 @@ def load_dino(model: str, device: str) -> Extractor:
     if not network.config.model_type.startswith("dino"):
         raise InputError(f"--model {model} is a {network.config.model_type}, not a DINO model.")
     network.to(device).eval()
-    mean, deviation = (torch.tensor(v, device=device).view(3, 1, 1) for v in (_MEAN, _DEVIATION))
+    mean, deviation = (torch.tensor(v, device=device).view(3, 1, 1) for v in IMAGENET)
 
     @torch.inference_mode()
     def extract(pictures: list[Pixels]) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from flaresynth.dataset.destination import DESKTOP_FILES, flat_settings
+from flaresynth.dataset.destination import DESKTOP_FILES, flat_settings, occupied
 from flaresynth.dataset.manifest import BUILD_FOLDER, STAGING
 from flaresynth.errors import DamagedDataError, InputError, listing
 from flaresynth.recipe.loading import Location
@@ -40,10 +40,7 @@ class RunFolder:
         self.path = Path(self.folder.url)
         others = sorted(set(self.folder.names()) - DESKTOP_FILES - {BUILD_FOLDER})
         if others and self._description() is None:
-            raise InputError(
-                f"{self.path} holds something else ({', '.join(others[:3])}), so nothing was "
-                "written. Choose a new or empty folder for --out."
-            )
+            raise occupied(self.path, others)
 
     def _description(self) -> dict[str, Any] | None:
         try:

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flaresynth.errors import InputError
-from flaresynth.training.pretrained import read_features
+from flaresynth.training.pretrained import IMAGENET, read_features
 
 _BLOCK_WEIGHTS = (1 / 2.6, 1 / 4.8, 1 / 3.7, 1 / 5.6, 10 / 1.5)
 _MIN_SIDE = 16  # four poolings
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 class _FrozenConvolution(nn.Module):
@@ -78,7 +77,7 @@ class SquaredDistance(_Vgg):
 
     def __init__(self, weights: Path) -> None:
         super().__init__(_read_blocks(weights)[:3], -1)
-        self.register_buffer("statistics", torch.tensor(_IMAGENET), persistent=False)
+        self.register_buffer("statistics", torch.tensor(IMAGENET), persistent=False)
 
     def forward(self, image: Tensor, target: Tensor) -> Tensor:
         pairs = self._pairs(image, target)

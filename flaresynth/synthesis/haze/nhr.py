@@ -81,8 +81,8 @@ class NhrSynthesizer:
         photo, framing = self.choosers[split].photos[record.background], record.framing
         picture = picture_of(framing.view(self._assets.photo(photo, framing.reduction)))
         depth, least = self._assets.depth(photo), haze.nhr_transmission
-        transmission = least + (1 - least) * relative_nearness(depth, framing)
-        hazy, dim = render_nhr(record, picture, transmission)
+        nearness = relative_nearness(depth, framing)
+        hazy, dim = render_nhr(record, picture, least + (1 - least) * nearness)
         values = {
             **vars(record),
             "input": hazy,
@@ -92,11 +92,13 @@ class NhrSynthesizer:
             "gamma": _GAMMA,
         }
         if "depth" in self.arrays:
-            values["depth"] = self.distances(split, index)
+            values["depth"] = self._to_distance(nearness)
         return records.to_sample(values, self.arrays)
 
     def distances(self, split: Split, index: int) -> NDArray[Any]:
         record = draw_nhr(self._recipe, self.choosers[split], index)
         depth = self._assets.depth(self.choosers[split].photos[record.background])
-        nearness = relative_nearness(depth, record.framing)
+        return self._to_distance(relative_nearness(depth, record.framing))
+
+    def _to_distance(self, nearness: Linear) -> NDArray[Any]:
         return np.asarray(1 / (nearness + (1 - nearness) / self._recipe.depth.far_ratio))

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from flaresynth.recipe.models import MAX_SIDE, Section, Whole
+from flaresynth.recipe.models import MAX_SIDE
+from flaresynth.recipe.values import Section, Whole
 
 NetworkName = Literal["uformer", "restormer", "mprnet", "hinet", "unet", "lite", "nighthazeformer"]
 NETWORK_NAMES: tuple[NetworkName, ...] = get_args(NetworkName)
