@@ -38,10 +38,12 @@ def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> I
     maps = {name: torch.tensor(sample[name])[None] for name in layers if sample[name].ndim == 2}
     layers = [name for name in layers if name not in maps]
     # One block: the allocator keeps that for the next item, but returns three to the system.
-    planes = np.empty((len(layers), 3, *sample[layers[0]].shape[:2]), np.uint8)
-    for name, layer in zip(layers, planes, strict=True):
-        cv2.split(sample[name], list(layer))
-    values = planes if dtype == "uint8" else planes / np.float32(255)
+    size = sample[layers[0]].shape[:2]
+    values, planes = np.empty((len(layers), 3, *size), dtype), np.empty((3, *size), np.uint8)
+    for name, layer in zip(layers, values, strict=True):
+        cv2.split(sample[name], list(layer if dtype == "uint8" else planes))
+        if dtype == "float32":  # twice as fast as NumPy's division, and the same values
+            cv2.divide(planes.reshape(3, -1), 255, layer.reshape(3, -1), dtype=cv2.CV_32F)
     return {
         **dict(zip(layers, map(torch.from_numpy, values), strict=True)),
         **maps,

@@ -34,11 +34,12 @@ def _decode_npy(data: bytes) -> NDArray[Any]:
     npy = np.lib.format
     try:
         first = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
-        # Checked first, because np.load allocates whatever the header claims.
+        read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(file)
         if dtype.kind not in "fiu" or math.prod(shape) > MAX_PIXELS:
             raise ValueError(f"{shape} of {dtype} is not up to {MAX_PIXELS:,} numbers")
-        return np.asarray(np.load(io.BytesIO(data), allow_pickle=False))
+        values = np.frombuffer(data, dtype, math.prod(shape), file.tell())
+        return values.reshape(shape, order="F" if by_column else "C")
     except Exception as error:
         raise UnreadableError(f"not a usable .npy file ({error})") from None
 

@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from flaresynth.optics.arrays import Linear, kernel
+from flaresynth.optics.arrays import Linear, aligned_frames, kernel
 from flaresynth.optics.exposure import mirrored
+
+_Starts = NDArray[np.uint64]
 
 
 def gaussian_blur(image: Linear, sigma: float, max_radius: int) -> None:
@@ -17,46 +19,49 @@ def gaussian_blur(image: Linear, sigma: float, max_radius: int) -> None:
     taps = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
     taps /= 2 * taps.sum() - 1
     height, width = image.shape[0], image.shape[1] // 3
-    rows = mirrored(np.arange(-radius, height + radius), height)
-    columns = mirrored(np.arange(-radius, width + radius), width)
-    _blur(image, taps.astype(np.float32), rows, columns)
+    # Rows that are blurred along x wait in a ring, and these are their places in it.
+    rows = mirrored(np.arange(-radius, height + radius), height) % (2 * radius + 1) * 3 * width
+    beyond = mirrored(np.r_[-radius:0, width : width + radius], width)
+    margins = (3 * beyond[:, None] + np.arange(3)).reshape(2, -1)
+    ring = aligned_frames(2 * radius + 1, 3 * width)
+    _blur(image, taps.astype(np.float32), ring, rows.astype(np.uint64), margins)
 
 
 @kernel
-def _scale(out: Linear, source: Linear, tap: np.float32) -> None:
-    for i in range(len(out)):
-        out[i] = tap * source[i]
-
-
-@kernel
-def _add_pair(out: Linear, before: Linear, after: Linear, tap: np.float32) -> None:
-    for i in range(len(out)):
-        out[i] += tap * (before[i] + after[i])
+def _convolve(source: Linear, starts: _Starts, taps: Linear, out: Linear) -> None:
+    """Weigh the runs of `source` that begin at `starts`, of which the middle one is the centre."""
+    radius, length = len(taps) - 1, np.uint64(len(out))
+    centre, tap = starts[radius], taps[0]
+    for i in range(length):
+        out[i] = tap * source[centre + i]
+    for k in range(1, radius + 1, 2):  # two taps a pass, as loads and stores bound the speed
+        a, b, near = starts[radius - k], starts[radius + k], taps[k]
+        if k == radius:
+            for i in range(length):
+                out[i] += near * (source[a + i] + source[b + i])
+            break
+        c, d, far = starts[radius - k - 1], starts[radius + k + 1], taps[k + 1]
+        for i in range(length):
+            total = out[i] + near * (source[a + i] + source[b + i])
+            out[i] = total + far * (source[c + i] + source[d + i])
 
 
 @kernel
 def _blur(
-    image: Linear, taps: NDArray[np.float32], rows: NDArray[np.int64], columns: NDArray[np.int64]
+    image: Linear, taps: Linear, ring: Linear, rows: _Starts, margins: NDArray[np.int64]
 ) -> None:
     height, length = image.shape
-    radius = len(taps) - 1
-    margin, span = 3 * radius, 2 * radius + 1
-    padded = np.empty(length + 2 * margin, np.float32)
-    recent = np.empty((span, length), np.float32)  # rows blurred along x, as a ring
+    radius, span, margin = len(taps) - 1, len(ring), margins.shape[1]
+    padded, columns = np.empty(length + 2 * margin, np.float32), np.arange(0, 3 * span, 3)
+    inside = padded[margin:]
     for ahead in range(height + radius):
         if ahead < height:
-            source, across = image[ahead], recent[ahead % span]
-            _scale(padded[margin : margin + length], source, np.float32(1))
+            source = image[ahead]
+            for i in range(length):
+                inside[i] = source[i]
             for i in range(margin):
-                padded[i] = source[3 * columns[i // 3] + i % 3]
-                end = margin + length + i
-                padded[end] = source[3 * columns[end // 3] + i % 3]
-            _scale(across, source, taps[0])
-            for k in range(1, radius + 1):
-                _add_pair(across, padded[margin - 3 * k :], padded[margin + 3 * k :], taps[k])
+                padded[i], inside[length + i] = source[margins[0, i]], source[margins[1, i]]
+            _convolve(padded, columns.view(np.uint64), taps, ring[ahead % span])
         y = ahead - radius
         if y >= 0:
-            _scale(image[y], recent[y % span], taps[0])
-            for k in range(1, radius + 1):
-                above, below = rows[ahead - k] % span, rows[ahead + k] % span
-                _add_pair(image[y], recent[above], recent[below], taps[k])
+            _convolve(ring.reshape(-1), rows[y : y + span], taps, image[y])

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flaresynth.optics.arrays import Linear, Pixels, kernel
-from flaresynth.optics.gamma import FLOAT_SHIFT, encoding_table
+from flaresynth.optics.gamma import FLOAT_SHIFT, WHITE_ENTRY, encoding_table
 
 _WEIGHT_STEPS = 1024
+_Entries = NDArray[np.uint32]
 
 
 def convex_weights(steepness: float) -> NDArray[np.float32]:
@@ -38,7 +39,7 @@ def composite(
 
 
 def develop(image: Linear, gamma: float, headroom: float = 1) -> Pixels:
-    """One H × W × 3 picture through that same tone curve. Overwrites `image`."""
+    """One H × W × 3 picture through that same tone curve."""
     picture = np.empty(image.shape, np.uint8)
     rows, out = image.reshape(len(image), -1), picture.reshape(len(image), -1)
     _develop(rows, np.float32(1 - 1 / headroom), encoding_table(gamma), out)
@@ -46,54 +47,67 @@ def develop(image: Linear, gamma: float, headroom: float = 1) -> Pixels:
 
 
 @kernel
-def _develop(image: Linear, shoulder: np.float32, table: NDArray[np.uint16], out: Pixels) -> None:
-    for y in range(len(image)):
-        _bend(image[y], shoulder)
-        _encode(image[y], table, out[y])
-
-
-@kernel
-def _clip(source: Linear, white: np.float32, out: Linear) -> None:
-    for i in range(len(out)):
-        out[i] = min(source[i], white)
-
-
-@kernel
-def _bend(values: Linear, shoulder: np.float32) -> None:
+def _bent(value: np.float32, shoulder: np.float32) -> np.float32:
     """The tone curve; with the opposite sign, its inverse."""
-    if shoulder:
-        for i in range(len(values)):
-            values[i] /= np.float32(1) + shoulder * values[i]
+    return value / (np.float32(1) + shoulder * value) if shoulder else value
 
 
 @kernel
-def _combine(background: Linear, layer: Linear, weights: NDArray[np.float32], out: Linear) -> None:
-    if len(weights) == 0:
-        for i in range(len(out)):
-            out[i] = background[i] + layer[i]
-        return
-    u64 = np.uint64
+def _entry(value: np.float32, shoulder: np.float32) -> np.int32:
+    """Where the encoding table has this light, once it is bent and clipped to [0, 1]."""
+    bits = np.float32(_bent(value, shoulder)).view(np.int32)
+    return min(max(np.int32(bits >> FLOAT_SHIFT), np.int32(0)), np.int32(WHITE_ENTRY))
+
+
+@kernel
+def _look_up(entries: _Entries, table: NDArray[np.uint16], out: Pixels) -> None:
+    """Apart from the arithmetic, which then vectorises."""
+    for i in range(len(out)):
+        out[i] = table[entries[i]]
+
+
+@kernel
+def _develop(image: Linear, shoulder: np.float32, table: NDArray[np.uint16], out: Pixels) -> None:
+    entries = np.empty(image.shape[1], np.uint32)
+    for y in range(len(image)):
+        row = image[y]
+        for i in range(len(row)):
+            entries[i] = _entry(row[i], shoulder)
+        _look_up(entries, table, out[y])
+
+
+@kernel
+def _added(
+    background: Linear, layer: Linear, shoulder: np.float32, white: np.float32, out: _Entries
+) -> None:
+    for i in range(len(out)):
+        out[i] = _entry(_bent(background[i], -shoulder) + min(layer[i], white), shoulder)
+
+
+@kernel
+def _blended(background: Linear, layer: Linear, weights: Linear, out: _Entries) -> None:
+    u64, white = np.uint64, np.float32(1)
     for x in range(len(out) // 3):
-        total = layer[u64(3 * x)] + layer[u64(3 * x + 1)] + layer[u64(3 * x + 2)]
-        position = total * np.float32(_WEIGHT_STEPS / 3)
+        pixel = (
+            min(layer[u64(3 * x)], white),
+            min(layer[u64(3 * x + 1)], white),
+            min(layer[u64(3 * x + 2)], white),
+        )
+        position = (pixel[0] + pixel[1] + pixel[2]) * np.float32(_WEIGHT_STEPS / 3)
         step = np.uint32(position)
         low, high = weights[step], weights[step + np.uint32(1)]
         weight = low + (position - np.float32(step)) * (high - low)
         for c in range(3):
-            at = u64(3 * x + c)
-            out[at] = background[at] + weight * (layer[at] - background[at])
+            behind = background[u64(3 * x + c)]
+            out[u64(3 * x + c)] = _entry(behind + weight * (pixel[c] - behind), np.float32(0))
 
 
 @kernel
-def _encode(values: Linear, table: NDArray[np.uint16], out: Pixels) -> None:
-    """Clip to [0, 1] and encode. Overwrites `values`."""
-    bits = values.view(np.int32)
-    last = np.int32(len(table) - 1)
+def _difference(
+    flare: Linear, light: Linear, shoulder: np.float32, white: np.float32, out: _Entries
+) -> None:
     for i in range(len(out)):
-        bits[i] = min(max(np.int32(bits[i] >> FLOAT_SHIFT), np.int32(0)), last)
-    indices = values.view(np.uint32)
-    for i in range(len(out)):
-        out[i] = table[indices[i]]
+        out[i] = _entry(max(min(flare[i], white) - min(light[i], white), np.float32(0)), shoulder)
 
 
 @kernel
@@ -106,19 +120,14 @@ def _composite(
     table: NDArray[np.uint16],
     layers: Pixels,
 ) -> None:
-    length = background.shape[1]
-    flare_row, light_row = np.empty(length, np.float32), np.empty(length, np.float32)
-    row = np.empty(length, np.float32)
+    entries = np.empty(background.shape[1], np.uint32)
     white = np.float32(1 / (1 - shoulder))
     for y in range(len(background)):
-        _clip(flare[y], white, flare_row)
-        _clip(light[y], white, light_row)
-        _bend(background[y], -shoulder)
-        for layer in range(3):
-            if layer < 2:
-                _combine(background[y], light_row if layer else flare_row, weights, row)
+        for number, layer in enumerate((flare[y], light[y])):
+            if len(weights):
+                _blended(background[y], layer, weights, entries)
             else:
-                for i in range(length):
-                    row[i] = max(flare_row[i] - light_row[i], np.float32(0))
-            _bend(row, shoulder)
-            _encode(row, table, layers[layer, y])
+                _added(background[y], layer, shoulder, white, entries)
+            _look_up(entries, table, layers[number, y])
+        _difference(flare[y], light[y], shoulder, white, entries)
+        _look_up(entries, table, layers[2, y])

@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from flaresynth.optics.arrays import kernel
+
 # The encoding table is indexed by a float32's exponent and the top 9 bits of its mantissa.
 # That is within 0.13 of a level of the true power, so decoding and encoding change no level.
 FLOAT_SHIFT = 14
-_ONE = int(np.float32(1).view(np.uint32)) >> FLOAT_SHIFT
+WHITE_ENTRY = int(np.float32(1).view(np.uint32)) >> FLOAT_SHIFT
 
 
 def decoding_table(gamma: float, steps: int = 1) -> NDArray[np.float64]:
@@ -19,5 +21,12 @@ def encoding_table(gamma: float, steps: int = 1) -> NDArray[np.uint16]:
     top = 255 * steps
     thresholds = (((np.arange(top) + 0.5) / top) ** gamma).astype(np.float32)
     starts = (thresholds.view(np.int32) + (1 << FLOAT_SHIFT - 1)) >> FLOAT_SHIFT
-    runs = np.diff(starts, prepend=0, append=_ONE + 1)
-    return np.repeat(np.arange(top + 1, dtype=np.uint16), runs)
+    return _staircase(starts)
+
+
+@kernel
+def _staircase(starts: NDArray[np.int32]) -> NDArray[np.uint16]:
+    table = np.full(WHITE_ENTRY + 1, len(starts), np.uint16)
+    for level, stop in enumerate(starts):
+        table[starts[level - 1] if level else 0 : stop] = level
+    return table

@@ -54,10 +54,10 @@ def add_warped(
     and nothing outside it is read. `table` has one row, or one for each channel.
     """
     left, top, right, bottom = box
-    corners = transform(affine, np.array([[x, y] for x in (left, right) for y in (top, bottom)]))
-    frame = (out.shape[1] // 3, out.shape[0])
-    x0, y0 = np.clip(np.floor(corners.min(axis=0)), 0, frame).astype(int).tolist()
-    x1, y1 = np.clip(np.ceil(corners.max(axis=0)) + 1, 0, frame).astype(int).tolist()
+    (x0, x1), (y0, y1) = (
+        _reach([x * a + y * b + c for x in (left, right) for y in (top, bottom)], side)
+        for (a, b, c), side in zip(affine.tolist(), (out.shape[1] // 3, len(out)), strict=True)
+    )
     if right <= left or bottom <= top:  # a black light has no box
         return
     inverse = invert(affine)
@@ -68,6 +68,11 @@ def add_warped(
     region, flat = (x0, y0, x1, y1), table.reshape(-1)
     step = table.shape[-1] if len(flat) > table.shape[-1] else 0
     _add_warped(source, stride, right - left, bottom - top, fixed, region, flat, step, out)
+
+
+def _reach(corners: list[float], side: int) -> tuple[int, int]:
+    """The run of a frame's pixels between these corners."""
+    return min(max(math.floor(min(corners)), 0), side), min(math.ceil(max(corners)) + 1, side)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from flaresynth.depth.maps import DepthMap
 from flaresynth.optics import fields
-from flaresynth.optics.arrays import Floats, Pixels
+from flaresynth.optics.arrays import Floats, Pixels, aligned_frames
 from flaresynth.optics.blur import gaussian_blur
 from flaresynth.optics.composite import composite
 from flaresynth.optics.exposure import expose
@@ -40,7 +40,7 @@ class FlareRenderer(threading.local):
         self._recipe, self._depth_kind = recipe, depth_kind
         self._unit, self.painter = length_unit(recipe), FlarePainter(recipe)
         width, height = recipe.size
-        self._background, self._flare, self.light = np.empty((3, height, 3 * width), np.float32)
+        self._background, self._flare, self.light = aligned_frames(3, height, 3 * width)
 
     def measure(
         self, record: FlareRecord, flare: PreparedFlare, depth: DepthMap | Floats | None

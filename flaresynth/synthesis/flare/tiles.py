@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 
 from flaresynth.optics.arrays import Floats, Linear, Pixels, kernel
 from flaresynth.optics.gamma import FLOAT_SHIFT, decoding_table, encoding_table
-from flaresynth.optics.warp import Canvas, invert, transform
+from flaresynth.optics.warp import Canvas, invert
 
 TILE = 96
 Tiles = Sequence[bytes | memoryview]
 """Row by row. A black tile is empty."""
+
+_BLACK = bytes(3 * TILE * TILE)
+# A channel's sum wraps into a bit that this clears, so one addition does all three.
+_WHOLE_LEVELS = 255 << 2 | 255 << 12 | 255 << 23
 
 
 def tiles_across(side: int) -> int:
@@ -35,47 +39,46 @@ def cut_tiles(image: Pixels) -> list[bytes]:
 
 def tiles_in_view(side: int, affines: Sequence[Floats], size: tuple[int, int]) -> NDArray[np.bool_]:
     """Which tiles a frame of `size` may read under any of these maps from canvas to frame."""
-    across = tiles_across(side)
-    centres = (
-        np.indices((across, across), np.float64)[::-1].reshape(2, -1).T * TILE + (TILE - 1) / 2
-    )
-    reach = TILE / 2 + 1  # bilinear sampling reads one pixel further
-    half_frame = (np.array(size) - 1) / 2
-    seen = np.zeros(len(centres), bool)
+    seen = np.zeros((tiles_across(side),) * 2, bool)
     for affine in affines:
-        # Two parallelograms overlap unless a side of one of them separates them.
-        inverse = invert(affine)
-        in_frame = np.abs(transform(affine, centres) - half_frame)
-        in_canvas = np.abs(centres - transform(inverse, half_frame[None]))
-        seen |= (
-            (in_frame <= half_frame + reach * np.abs(affine[:, :2]).sum(axis=1))
-            & (in_canvas <= reach + (np.abs(inverse[:, :2]) * half_frame).sum(axis=1))
-        ).all(axis=1)
-    return seen.reshape(across, across)
+        _mark_in_view(affine, invert(affine), (size[0] - 1) / 2, (size[1] - 1) / 2, seen)
+    return seen
 
 
 def paint_tiles(
     canvas: Canvas, wanted: NDArray[np.bool_], tiles: Tiles, ghosts: Tiles | None, gamma: float
 ) -> None:
     """Unpack the wanted tiles, adding `ghosts` in linear light. The rest of `canvas` is stale."""
-    planes, ghost_planes = np.empty((2, 3, TILE, TILE), np.uint8)
     if ghosts:
         decode, encode = decoding_table(gamma).astype(np.float32), encoding_table(gamma, steps=4)
+        ghost = np.empty((TILE, TILE), np.uint32)
     for index in np.flatnonzero(wanted).tolist():
-        top, left = (TILE * position for position in divmod(index, len(wanted)))
-        _unpack(tiles[index], planes)
-        _paint(planes, canvas, top, left)
-        if ghosts and ghosts[index]:
-            _unpack(ghosts[index], ghost_planes)
-            _paint_sum(planes, ghost_planes, decode, encode, canvas, top, left)
+        row, column = divmod(index, len(wanted))
+        _paint(_unpacked(tiles[index]), canvas, TILE * row, TILE * column)
+        if ghosts and (packed := ghosts[index]):
+            _paint(_unpacked(packed), ghost, 0, 0)
+            _add_ghost(ghost, decode, encode, canvas, TILE * row, TILE * column)
 
 
-def _unpack(tile: bytes | memoryview, planes: Pixels) -> None:
-    if tile:
-        lz4.decompress(tile, planes)
-        _accumulate_rows(planes)
-    else:
-        planes.fill(0)
+def _unpacked(tile: bytes | memoryview) -> Pixels:
+    return np.frombuffer(lz4.decompress(tile) if tile else _BLACK, np.uint8)
+
+
+@kernel
+def _mark_in_view(
+    affine: Floats, inverse: Floats, half_width: float, half_height: float, seen: NDArray[np.bool_]
+) -> None:
+    reach = TILE / 2 + 1  # bilinear sampling reads one pixel further
+    for row, column in np.ndindex(seen.shape):
+        x, y = TILE * column + (TILE - 1) / 2, TILE * row + (TILE - 1) / 2
+        # Two parallelograms overlap unless a side of one of them separates them.
+        apart = False
+        for axis, (half, centre) in enumerate(((half_width, x), (half_height, y))):
+            a, b, c = affine[axis]
+            apart |= abs(a * x + b * y + c - half) > half + reach * (abs(a) + abs(b))
+            a, b, c = inverse[axis, 0] * half_width, inverse[axis, 1] * half_height, inverse[axis, 2]
+            apart |= abs(a + b + c - centre) > reach + abs(a) + abs(b)
+        seen[row, column] |= not apart
 
 
 @kernel
@@ -101,39 +104,28 @@ def _cut(rows: Pixels, top: int, left: int, planes: Pixels) -> bool:
 
 
 @kernel
-def _accumulate_rows(planes: Pixels) -> None:
-    for c in range(3):
-        plane = planes[c].reshape(-1)
-        for i in range(TILE * (TILE - 1)):
-            plane[i + TILE] += plane[i]
-
-
-@kernel
-def _paint(planes: Pixels, canvas: Canvas, top: int, left: int) -> None:
-    u32 = np.uint32
+def _paint(differences: Pixels, canvas: Canvas, top: int, left: int) -> None:
+    u32, planes = np.uint32, differences.reshape(3, TILE, TILE)
+    above = np.zeros(TILE, np.uint32)
     for y in range(TILE):
         red, green, blue, out = planes[0, y], planes[1, y], planes[2, y], canvas[top + y, left:]
         for x in range(len(red)):
-            out[x] = u32(red[x]) << 2 | u32(green[x]) << 12 | u32(blue[x]) << 23
+            step = u32(red[x]) << 2 | u32(green[x]) << 12 | u32(blue[x]) << 23
+            out[x] = above[x] = (above[x] + step) & _WHOLE_LEVELS
 
 
 @kernel
-def _paint_sum(
-    planes: Pixels,
-    ghosts: Pixels,
-    decode: Linear,
-    encode: NDArray[np.uint16],
-    canvas: Canvas,
-    top: int,
-    left: int,
+def _add_ghost(
+    ghost: Canvas, decode: Linear, encode: NDArray[np.uint16], canvas: Canvas, top: int, left: int
 ) -> None:
     for y in range(TILE):
         out = canvas[top + y, left:]
         for x in range(TILE):
-            if ghosts[0, y, x] | ghosts[1, y, x] | ghosts[2, y, x]:
-                packed = np.int64(0)
-                for c in range(3):
-                    total = min(decode[planes[c, y, x]] + decode[ghosts[c, y, x]], np.float32(1))
+            if ghost[y, x]:
+                packed = 0
+                for shift in (0, 10, 21):
+                    own, added = out[x] >> shift + 2 & 255, ghost[y, x] >> shift + 2 & 255
+                    total = min(decode[own] + decode[added], np.float32(1))
                     level = encode[np.uint32(np.float32(total).view(np.uint32) >> FLOAT_SHIFT)]
-                    packed |= np.int64(level) << (10 * c + c // 2)
+                    packed |= np.int64(level) << shift
                 out[x] = packed
