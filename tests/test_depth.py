@@ -48,6 +48,7 @@ def test_the_nearer_light_is_brighter_through_flips(lights):
     ("values", "suffix"),
     [
         (3 * RAMP + 7, "npy"),
+        (np.asfortranarray(RAMP, ">f8"), "npy"),
         (RAMP * 1e-12 - 1e-11, "npy"),
         (RAMP.repeat(3, 0).repeat(5, 1)[None], "npy"),
         ((RAMP * 3150).astype(np.uint16), "png"),

@@ -63,6 +63,12 @@ def test_a_recipe_on_two_workers_gives_the_stored_datasets_files(world, built, t
     assert visible(tmp_path / "direct") == visible(tmp_path / "stored")
 
 
+def test_a_tar_that_is_encoded_on_several_cores_has_the_same_bytes(built, tmp_path):
+    for workers in (1, 3):
+        export(built, tmp_path / str(workers), format="webdataset", workers=workers)
+    assert visible(tmp_path / "1") == visible(tmp_path / "3")
+
+
 def test_jpeg_is_for_pictures_only(world, tmp_path):
     overrides = {"storage.layers": ["input", "target", "depth", "mask"]}
     layers = ["gt", "mask", "depth"]

@@ -22,6 +22,7 @@ from world import (
 
 import flaresynth
 from flaresynth import DamagedDataError, FlaresynthError, InputError
+from flaresynth.dataset.items import to_item
 
 SHARD = "train/input/c/1/0/0/0"
 
@@ -39,6 +40,13 @@ def test_an_item_and_its_record(world, built):
         data[10]
     with pytest.raises(InputError, match="no 'val' split, only: train"):
         flaresynth.open_dataset(built, "val")
+
+
+def test_every_level_is_divided_by_255_exactly():
+    picture = np.random.default_rng(0).permuted(np.tile(np.arange(256), (3, 1)), axis=1)
+    sample = {"input": picture.T.reshape(8, 32, 3).astype(np.uint8, order="C"), "gamma": 2}
+    item = to_item(sample, ["input"], 0, "float32")
+    assert torch.equal(item["input"], torch.tensor(picture).reshape(3, 8, 32) / 255)
 
 
 @pytest.mark.parametrize("method", START_METHODS)

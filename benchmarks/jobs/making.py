@@ -42,8 +42,13 @@ def cores(bench):
 
 
 def stream(bench):
-    recipe = bench.inputs.recipe()
-    bench.once(("warm", "flare7k-star"), lambda: bench.warm_up(recipe))
-    words = program("reading.stream", count=2 * bench.scale.samples, **recipe)
-    what = "`stream` of `flare7k-star`, shuffled, a sample"
-    yield beside_loader(bench, "flare7k", what, lambda: bench.run(words, 1).inner(), 35)
+    for name in ("flare7k-star", "flare7kpp"):
+        recipe = bench.inputs.recipe(name)
+        bench.once(("warm", name), partial(bench.warm_up, recipe))
+        words = program("reading.stream", count=2 * bench.scale.samples, **recipe)
+        what = f"`stream` of `{name}`, shuffled, a sample"
+        yield beside_loader(bench, "flare7k", what, partial(_inner, bench, words), 35)
+
+
+def _inner(bench, words):
+    return bench.run(words, 1).inner()

@@ -4,17 +4,21 @@ import os
 
 from benchmarks.invoking import INTERFACES, command, function, program
 from benchmarks.measuring import CORES
-from benchmarks.table import row
+from benchmarks.table import duration, row
 
 
 def read(bench):
+    dataset = bench.inputs.short_dataset["out"]
     for dtype in ("float32", "uint8"):
         how = {"count": 4 * bench.scale.samples, "workers": len(CORES), "dtype": dtype}
         peer = program("reading.png_files", folder=bench.inputs.pngs, **how)
-        ours = program("reading.stored", dataset=bench.inputs.short_dataset["out"], **how)
+        ours = program("reading.stored", dataset=dataset, **how)
         theirs, own = bench.at_its_best(peer).inner(), bench.run(ours).inner()
         what = f"`open_dataset` through a DataLoader, shuffled, a sample in {dtype}"
-        yield row(what, own, "PNG files through Pillow", theirs, 5)
+        floor = bench.run(program("reading.ready_made", dataset=dataset, **how)).inner()
+        most = theirs.seconds / floor.seconds
+        note = f"ready-made tensors {duration(floor.seconds)}, ratio {most:.1f}"
+        yield row(what, own, "PNG files through Pillow", theirs, 5, note)
 
 
 def _evict(files):
@@ -39,13 +43,15 @@ def verify(bench):
 
 
 def export(bench):
-    dataset = bench.inputs.short_dataset["out"]
-    floor = bench.at_its_best(program("floors.png", dataset=dataset, threads=len(CORES))).inner()
+    short, full = bench.inputs.short_dataset, bench.inputs.full_dataset
+    encode = program("floors.png", dataset=short["out"], threads=len(CORES))
+    floor = bench.at_its_best(encode).inner().per(short["samples"])
     for format in ("folders", "webdataset"):
-        for name, interface in INTERFACES.items():
-            words = interface("export", dataset=dataset, format=format, out=bench.scratch("export"))
-            what = f"`export` of {bench.scale.samples} samples as {format}, {name}"
-            yield row(what, bench.run(words), "PNG encoding alone", floor, 1)
+        for build, name in ((full, "command"), (short, "command"), (short, "Python")):
+            how = {"dataset": build["out"], "format": format, "out": bench.scratch("export")}
+            ours = bench.run(INTERFACES[name]("export", **how)).per(build["samples"])
+            what = f"`export` of {build['samples']:,} samples as {format}, {name}, a sample"
+            yield row(what, ours, "PNG encoding alone", floor, 1)
 
 
 def report(bench):

@@ -24,6 +24,11 @@ def stored(dataset, count, workers, dtype):
     return _through_a_loader(flaresynth.open_dataset(dataset, dtype=dtype), count, workers)
 
 
+def ready_made(dataset, count, workers, dtype):
+    """What the DataLoader costs with nothing to read."""
+    return _through_a_loader([flaresynth.open_dataset(dataset, dtype=dtype)[0]], count, workers)
+
+
 def png_files(folder, count, workers, dtype):
     return _through_a_loader(_PngFiles(Path(folder), dtype), count, workers)
 

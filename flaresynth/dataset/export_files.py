@@ -4,7 +4,9 @@ import io
 import json
 import math
 import tarfile
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Annotated, Any, Literal
 
 import cv2
@@ -55,14 +57,28 @@ def tar_path(split: Split, number: int) -> str:
     return f"{split}-{number:06d}.tar"
 
 
-def encode_sample(samples: Samples, index: int, settings: ExportSettings) -> dict[str, bytes]:
-    """Each layer's file, then the record's."""
+def encode_samples(
+    samples: Samples, indices: Iterable[int], settings: ExportSettings, threads: int = 1
+) -> Iterator[dict[str, bytes]]:
+    """For each sample in turn, each layer's file and then the record's."""
+    suffixes = settings.suffixes(samples.plan)
+
+    def encode(values: dict[str, Any]) -> dict[str, bytes]:
+        return {part: _encode(values[part], end, settings.jpeg) for part, end in suffixes.items()}
+
+    pending = deque[Future[dict[str, bytes]]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for index in indices:
+            pending.append(pool.submit(encode, _values(samples, index)))
+            if len(pending) == threads:  # so that memory does not grow with the tar
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _values(samples: Samples, index: int) -> dict[str, Any]:
     arrays, record = samples.arrays(index), samples.record(index)
     photo = samples.plan.inputs.backgrounds[record["background"]]
-    record["source_size"] = [photo.width, photo.height]
-    values = {**arrays, RECORD: record}
-    suffixes = settings.suffixes(samples.plan)
-    return {part: _encode(values[part], suffix, settings.jpeg) for part, suffix in suffixes.items()}
+    return {**arrays, RECORD: {**record, "source_size": [photo.width, photo.height]}}
 
 
 def _encode(value: Any, suffix: str, quality: int | None) -> bytes:

@@ -11,11 +11,14 @@ import numpy as np
 
 from flaresynth.dataset.manifest import Plan
 from flaresynth.errors import InputError
+from flaresynth.memory import keep_freed_memory
 from flaresynth.recipe.models import Split
 from flaresynth.synthesis.interface import Sample
 
 Item = dict[str, Any]
 ItemType = Literal["float32", "uint8"]
+
+_WHITE = np.array([255.0])
 
 
 def check_item_type(dtype: object) -> ItemType:
@@ -35,6 +38,7 @@ def check_split(split: str, present: Iterable[Split], owner: str) -> Split:
 def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> Item:
     import torch  # here, so that building and verifying never load it
 
+    keep_freed_memory()
     maps = {name: torch.tensor(sample[name])[None] for name in layers if sample[name].ndim == 2}
     layers = [name for name in layers if name not in maps]
     # One block: the allocator keeps that for the next item, but returns three to the system.
@@ -43,7 +47,7 @@ def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> I
     for name, layer in zip(layers, values, strict=True):
         cv2.split(sample[name], list(layer if dtype == "uint8" else planes))
         if dtype == "float32":  # twice as fast as NumPy's division, and the same values
-            cv2.divide(planes.reshape(3, -1), 255, layer.reshape(3, -1), dtype=cv2.CV_32F)
+            cv2.divide(planes.reshape(3, -1), _WHITE, layer.reshape(3, -1), dtype=cv2.CV_32F)
     return {
         **dict(zip(layers, map(torch.from_numpy, values), strict=True)),
         **maps,

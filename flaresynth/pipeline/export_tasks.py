@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from flaresynth.dataset.export_files import ExportSettings, encode_sample, write_files, write_tar
+from flaresynth.dataset.export_files import ExportSettings, encode_samples, write_files, write_tar
 from flaresynth.dataset.export_folder import WORK_FOLDER
 from flaresynth.dataset.items import Samples
 from flaresynth.dataset.manifest import Plan, read_document
@@ -50,10 +50,11 @@ def open_samples(site: Site, split: Split) -> Samples:
     return StreamedDataset(Job(plan, site.source), split, plan.samples[split], "uint8")
 
 
-def export_batch(site: Site, batch: Batch) -> None:
+def export_batch(site: Site, batch: Batch, threads: int) -> None:
     samples, settings = open_samples(site, batch.split), site.settings
     suffixes = settings.suffixes(samples.plan)
-    encoded = ((name, encode_sample(samples, index, settings)) for index, name in batch.samples)
+    indices, names = zip(*batch.samples, strict=True)
+    encoded = zip(names, encode_samples(samples, indices, settings, threads), strict=True)
     if batch.tar:
         write_tar(site.out, batch.tar, encoded, suffixes)
         return

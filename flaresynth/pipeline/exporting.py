@@ -13,7 +13,7 @@ from flaresynth.dataset.export_files import (
     ExportSettings,
     Format,
     Naming,
-    encode_sample,
+    encode_samples,
     file_path,
     tar_path,
 )
@@ -191,7 +191,9 @@ def _export(
                 source.prepare({s: range(start, counts[s]) for s, start in starts.items()}, out)
                 _require_room(site, batches, total, runner)
             export_folder.begin(out, wanted)
-            runner.run("Exporting", "samples", [_task(site, batch) for batch in batches])
+            runner.run(
+                "Exporting", "samples", [_task(site, b, runner.cores / total) for b in batches]
+            )
         finally:
             open_samples.cache_clear()
         export_folder.finish(out, plan)
@@ -232,7 +234,7 @@ def _require_room(site: Site, batches: list[Batch], total: int, runner: Runner) 
     split = batches[0].split
     samples = open_samples(site, split)
     tried = range(batches[0].samples[0][0], len(samples))[:_TRIAL_SAMPLES]
-    files = (data for i in tried for data in encode_sample(samples, i, site.settings).values())
+    files = (d for parts in encode_samples(samples, tried, site.settings) for d in parts.values())
     size = sum(map(len, files)) * total // len(tried)
     open_samples.cache_clear()
     runner.progress.say(f"Output       {site.out}: about {format_bytes(size)}")
@@ -240,6 +242,8 @@ def _require_room(site: Site, batches: list[Batch], total: int, runner: Runner) 
     require_space([Demand("the export", site.out, size, remedy)])
 
 
-def _task(site: Site, batch: Batch) -> Task[None]:
+def _task(site: Site, batch: Batch, cores_a_sample: float) -> Task[None]:
+    """A tar is one task, so where tars are fewer than cores, each takes its share of them."""
     label = batch.tar or f"{batch.split} samples from {batch.samples[0][0]}"
-    return Task(label, functools.partial(export_batch, site, batch), len(batch.samples))
+    threads = max(1, round(cores_a_sample * len(batch.samples)))
+    return Task(label, functools.partial(export_batch, site, batch, threads), len(batch.samples))

@@ -117,8 +117,8 @@ class LocalRunner(Runner):
         super().__init__(device, progress)
         if workers is not None and workers < 1:
             raise InputError(f"workers must be at least 1, not {workers}.")
-        self._count = workers or CPU_COUNT
-        self._workers = [_Worker(progress) for _ in range(self._count)]
+        self.cores = workers or CPU_COUNT
+        self._workers = [_Worker(progress) for _ in range(self.cores)]
         self._depth_workers: list[_Worker] = []
 
     def depth_seats(self) -> list[Seat]:
@@ -129,10 +129,10 @@ class LocalRunner(Runner):
         gpus = list(usable_gpus(found, self.device).values())
         if not gpus and self.device not in ("auto", "cpu"):
             raise no_such_device(self.device, "on this machine")
-        seats = [Seat(gpu, max(2, self._count // len(gpus))) for gpu in gpus]
+        seats = [Seat(gpu, max(2, self.cores // len(gpus))) for gpu in gpus]
         if not seats:
             room = psutil.virtual_memory().available // 2 // _CPU_DEPTH_BYTES
-            seats = [Seat("cpu", max(1, min(self._count, room)))]
+            seats = [Seat("cpu", max(1, min(self.cores, room)))]
         self._depth_workers += [_Worker(self.progress) for _ in seats[1:]]
         for worker, seat in zip(self._depth_workers, seats, strict=True):
             worker.seat = seat
@@ -151,7 +151,7 @@ class LocalRunner(Runner):
             watch.finish(key, result)
 
         callbacks = [Callback(pretask=before, posttask=after)._callback]
-        if not depth and min(self._count, len(graph)) == 1:  # a process would only add its start
+        if not depth and min(self.cores, len(graph)) == 1:  # a process would only add its start
             dask.local.get_sync(graph, list(graph), callbacks=callbacks)
             return
         pool = _Pool(self._depth_workers if depth else self._workers)

@@ -10,6 +10,7 @@ from flaresynth.dataset.manifest import MAX_MANIFEST_BYTES, Plan
 from flaresynth.dataset.shards import with_checksum
 from flaresynth.depth.identity import DepthSource, identify_depth
 from flaresynth.errors import InputError
+from flaresynth.memory import keep_freed_memory
 from flaresynth.pipeline.resolving import resolve
 from flaresynth.pipeline.runner import Runner
 from flaresynth.pipeline.surveying import survey
@@ -66,6 +67,7 @@ def open_assets(
 
 
 def _synthesizer(inventory: Inventory, assets: CachedAssets) -> Synthesizer:
+    keep_freed_memory()
     if assets.recipe.task == "haze":
         model = NhrSynthesizer if assets.recipe.haze.model == "nhr" else HazeSynthesizer
         return model(assets.recipe, inventory, assets)

@@ -93,6 +93,8 @@ class Runner(ABC):
     """Runs each phase's tasks as a Dask graph."""
 
     is_remote = False
+    cores = 1
+    """Of this machine, for tasks to share out."""
 
     def __init__(self, device: Device, progress: Progress) -> None:
         check_device(device)

@@ -76,7 +76,8 @@ def _mark_in_view(
         for axis, (half, centre) in enumerate(((half_width, x), (half_height, y))):
             a, b, c = affine[axis]
             apart |= abs(a * x + b * y + c - half) > half + reach * (abs(a) + abs(b))
-            a, b, c = inverse[axis, 0] * half_width, inverse[axis, 1] * half_height, inverse[axis, 2]
+            a, b, c = inverse[axis]
+            a, b = a * half_width, b * half_height
             apart |= abs(a + b + c - centre) > reach + abs(a) + abs(b)
         seen[row, column] |= not apart
 
@@ -122,7 +123,7 @@ def _add_ghost(
         out = canvas[top + y, left:]
         for x in range(TILE):
             if ghost[y, x]:
-                packed = 0
+                packed = np.int64(0)
                 for shift in (0, 10, 21):
                     own, added = out[x] >> shift + 2 & 255, ghost[y, x] >> shift + 2 & 255
                     total = min(decode[own] + decode[added], np.float32(1))
