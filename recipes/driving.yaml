@@ -6,7 +6,7 @@ gamma: 2.2
 backgrounds:
   # path: frames
   # licence: CC BY-NC-SA 3.0
-  whole: true     # or give a size, to resize them
+  whole: true     # to resize them, remove this line and give a size
   fit: resize
   group: folder   # a sequence never straddles two splits
   flip_x: 0

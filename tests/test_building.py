@@ -122,6 +122,18 @@ def test_extending_keeps_full_shards_and_gives_a_fresh_builds_bytes(world, datas
     assert arrays(extended) == arrays(world.build(tmp_path / "fresh", samples=17))
 
 
+@pytest.mark.parametrize("samples", [10, 11, 14])
+def test_a_stopped_extension_does_not_fix_the_count(world, dataset, tmp_path, monkeypatch, samples):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("flaresynth.pipeline.building._finish", lambda *_: 1 / 0)
+        world.build(dataset, samples=24)
+    (dataset / "train/input/c/0/0/0/0").unlink()
+    for count in (samples, 24):
+        again, fresh = (world.build(out, samples=count) for out in (dataset, tmp_path / str(count)))
+        assert again.digest == fresh.digest and arrays(again) == arrays(fresh)
+        assert not flaresynth.verify(dataset)
+
+
 def test_building_again_writes_nothing(world, dataset):
     before = files(dataset)
     assert world.build(dataset).shards_written == 0 and files(dataset) == before

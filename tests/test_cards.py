@@ -150,3 +150,8 @@ def test_a_released_dataset_gets_a_card(tmp_path):
     old = shutil.copytree(Path(__file__).parent / "fixtures/format-1.zarr", tmp_path / "old.zarr")
     assert cli("card", old).exit_code == 0 and not flaresynth.verify(old)
     assert "3 train; 24 x 16 px" in (old / "README.md").read_text("utf-8")
+
+
+def test_a_stated_licence_counts_for_a_library_in_a_known_layout(world):
+    [collection] = world.stream({"flares.licence": "CC BY-NC 4.0"}).plan.inputs.collections
+    assert collection.licence == "non-commercial use only; CC BY-NC 4.0"

@@ -195,6 +195,21 @@ def test_a_metric_model_of_another_family_gives_distances(tmp_path):
     assert maps[0].shape == maps[1].shape[::-1] and maps[0] == pytest.approx(40, abs=1)
 
 
+def test_the_kind_of_maps_that_are_no_longer_used_never_inverts_a_model(tiny_model):
+    assert identify_depth(Depth(kind="distance")).kind == "disparity"
+    with pytest.raises(InputError, match=r"gives disparity\. Remove depth\.kind"):
+        identify_depth(Depth(model=str(tiny_model), kind="distance"))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float16", "float32"])
+def test_zeros_in_sparse_disparity_are_holes_in_any_number_type(dtype):
+    raw = np.zeros((40, 40), dtype)
+    raw[::4, ::4] = np.arange(10, 101, 10)
+    nearness = DepthMap.from_raw(raw, "disparity").values()
+    assert np.array_equal(np.isnan(nearness), raw == 0)
+    assert nearness[0, ::4] == pytest.approx(np.linspace(0, 1, 10), abs=1e-3)
+
+
 def test_missing_weights_are_refused_and_never_left_random(tiny_model, tmp_path):
     from safetensors.torch import load_file, save_file
 

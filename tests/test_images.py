@@ -153,17 +153,20 @@ def test_all_unreadable_files_are_listed_at_once_or_skipped(own_world, tmp_path,
     jpeg = encoded(image, "JPEG")
     bad = {f"cut.{f.lower()}": encoded(image, f)[:-600] for f in ("JPEG", "PNG", "WEBP", "TIFF")}
     bad |= {"empty.jpg": b"", "page.jpg": b"<html>", "zeros.jpg": jpeg[:-600] + bytes(600)}
+    bad["closed.jpg"] = jpeg[:-600] + b"\xff\xd9"
+    bad["levels.tif"] = encoded(image.convert("F"), "TIFF")
+    (own_world.root / "photos/padded.jpg").write_bytes(jpeg[:-2] + bytes(40) + jpeg[-2:])
     for name, data in bad.items():
         (own_world.root / "photos" / name).write_bytes(data)
     flip_bit(own_world.root / "flares/Flare7K/Scattering_Flare/Light_Source/000002.png")
-    with pytest.raises(InputError, match="8 files cannot be used") as refusal:
+    with pytest.raises(InputError, match="10 files cannot be used") as refusal:
         own_world.build(tmp_path / "out", NO_DEPTH)
     assert all(name in str(refusal.value) for name in [*bad, "000002.png"])
     assert not (tmp_path / "out").exists()
     result = own_world.build(tmp_path / "out", {**NO_DEPTH, "skip_unreadable": True})
     inputs = flaresynth.open_dataset(result).manifest.inputs
     assert {file.path.split("/")[-1] for file in inputs.skipped} == {*bad, "000002.png"}
-    assert (len(inputs.backgrounds), len(inputs.flares)) == (8, 4)
+    assert (len(inputs.backgrounds), len(inputs.flares)) == (9, 4)
 
 
 def test_a_photo_that_changes_under_a_stream_is_named(own_world):

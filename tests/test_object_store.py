@@ -15,6 +15,7 @@ from world import START_METHODS, cli, start, wait_until
 
 import flaresynth
 from flaresynth import DamagedDataError, InputError
+from flaresynth.sources.folder import open_folder
 
 
 class Store:
@@ -110,3 +111,11 @@ def test_wrong_places_on_s3_are_named(s3, world):
         "build", "--recipe", world.recipe, "--out", "s3://no-such-bucket/a", "--workers", 1
     )
     assert result.exit_code == 2 and "no-such-bucket" in result.stderr
+
+
+def test_brackets_in_a_name_are_no_pattern(s3):
+    s3.fs.pipe({f"bucket/{name}/lock/1": b"held" for name in ("run[1]", "run1")})
+    s3.fs.pipe("bucket/run[1]/locket", b"kept")
+    open_folder("s3://bucket/run[1]").remove("lock")
+    left = [path for path in s3.fs.find("bucket") if path.startswith("bucket/run")]
+    assert left == ["bucket/run1/lock/1", "bucket/run[1]/locket"]

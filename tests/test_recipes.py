@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from world import cli
 
@@ -108,3 +109,10 @@ def test_a_printed_recipe_loads_as_the_shipped_one(tmp_path, name):
     assert load(tmp_path, cli("recipes", name).stdout, overrides={"name": name}) == load_recipe(
         name
     )
+
+
+def test_overrides_take_numbers_as_numpy_and_pyyaml_give_them():
+    given = {"lights.fov": np.array([30, 60]), "backgrounds.noise": "1e-2", "name": "1e3"}
+    recipe = load_recipe("demo", overrides={**given, "seed": np.int64(3)})
+    assert (recipe.lights.fov, recipe.backgrounds.noise) == ((30, 60), 0.01)
+    assert (recipe.name, recipe.seed) == ("1e3", 3)

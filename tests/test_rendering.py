@@ -186,6 +186,20 @@ def test_a_flare_with_no_light_file_is_centred_on_its_core(tint):
     assert 15**2 < (light[..., 0] > 127).sum() / np.pi < 35**2
 
 
+@pytest.mark.parametrize("place", [(20, 30), (760, 60), (400, 595), (400, 300)])
+def test_a_round_glare_stays_round_wherever_its_frame_cut_it(place):
+    radius = np.hypot(*np.meshgrid(np.arange(800) - place[0], np.arange(600) - place[1]))
+    glare = np.where(radius < 12, 255, 200 * np.exp(-radius / 150)).astype(np.uint8)
+    flare, _ = clean_alone(np.dstack([glare] * 3), Flares(black_percentile=0))
+    turns = np.linspace(0, 2 * np.pi, 90)
+    for distance in (100, 250):
+        ring = flare[..., 0][
+            (720 + distance * np.sin(turns)).astype(int),
+            (720 + distance * np.cos(turns)).astype(int),
+        ]
+        assert ring == pytest.approx(200 * np.exp(-distance / 150), abs=5)
+
+
 def test_a_large_flare_is_filtered_as_it_is_shrunk():
     stripes = np.zeros((2880, 2880, 3), np.uint8)
     stripes[800:2000:2, 800:2000] = 200

@@ -89,15 +89,19 @@ def preview(out: str, show: str, count: int | None, as_json: bool, **arguments: 
     recipe = options.take_recipe(arguments)
     if not out.lower().endswith(".png"):
         raise InputError(f"--out {out}: the sheet is a PNG file, so name one that ends in .png.")
+    from PIL.PngImagePlugin import PngInfo
+
     from flaresynth.report.previewing import preview_flares, preview_samples
+    from flaresynth.sources.fingerprints import SHEET_MARK
     from flaresynth.sources.folder import open_folder
 
     if show == "flares":
         sheet, result = preview_flares(recipe, count or 40, arguments["workers"])
     else:
         sheet, result = preview_samples(recipe, count or 4, **arguments)
-    data, file = io.BytesIO(), open_folder(out)
-    sheet.save(data, "PNG", compress_level=1)
+    data, file, chunks = io.BytesIO(), open_folder(out), PngInfo()
+    chunks.add_text("Title", SHEET_MARK)
+    sheet.save(data, "PNG", compress_level=1, pnginfo=chunks)
     file.parent.write(file.name, data.getvalue())
     report(as_json, {"path": file.url, **result}, file.url)
 

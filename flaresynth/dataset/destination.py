@@ -8,7 +8,7 @@ from typing import Any
 from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST, PLAN, Manifest, Plan, read_document
 from flaresynth.errors import DamagedDataError, InputError, listing
 from flaresynth.recipe.models import Recipe
-from flaresynth.sources.folder import Folder
+from flaresynth.sources.folder import Folder, open_folder
 from flaresynth.sources.hashing import hash_of
 
 DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -46,6 +46,16 @@ def occupied(place: object, others: list[str]) -> InputError:
     )
 
 
+def require_apart(out: Folder, recipe: Recipe) -> None:
+    """For pictures, which the next run would take for inputs."""
+    for path in filter(None, (recipe.backgrounds.path, recipe.flares.path, recipe.depth.path)):
+        if out.lies_within(open_folder(path)):
+            raise InputError(
+                f"--out {out} lies within {path}, where the next run would take its pictures for "
+                "inputs. Choose an --out outside it."
+            )
+
+
 def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
     for old in filter(None, (earlier.plan, earlier.manifest)):
         if old.id != plan.id:
@@ -57,13 +67,15 @@ def require_continuation(store: Folder, earlier: Earlier, plan: Plan) -> None:
                     most=20,
                 )
             )
-        for split, count in old.samples.items():
-            if plan.samples[split] < count:
-                raise InputError(
-                    f"{store} is a dataset of {count:,} {split} samples, and a build never shrinks "
-                    f"one. Ask for at least that many, not {plan.samples[split]:,}, or choose "
-                    "another --out."
-                )
+    # An extension that was stopped does not bind: the finished dataset does.
+    binding = earlier.manifest or earlier.plan
+    for split, count in binding.samples.items() if binding else ():
+        if plan.samples[split] < count:
+            raise InputError(
+                f"{store} is a dataset of {count:,} {split} samples, and a build never shrinks "
+                f"one. Ask for at least that many, not {plan.samples[split]:,}, or choose "
+                "another --out."
+            )
     if earlier.plan and earlier.plan.layers != plan.layers:
         raise InputError(
             f"{store} stores the layers {', '.join(earlier.plan.layers)}, and storage.layers now "

@@ -48,7 +48,7 @@ def identify_depth(depth: Depth) -> DepthSource:
         )
     if depth.model == _DEFAULT_MODEL and depth.revision in (None, _DEFAULT_REVISION):
         return DepthSource(
-            kind=depth.kind or "disparity",
+            kind="disparity",
             model=depth.model,
             revision=_DEFAULT_REVISION,
             licence="Apache-2.0",
@@ -61,7 +61,7 @@ def identify_depth(depth: Depth) -> DepthSource:
     else:
         folder = _download(depth.model, depth.revision)
         name, revision = depth.model, folder.name
-    kind, licence = depth.kind or _kind(folder, name), _card_licence(folder) or depth.licence
+    kind, licence = _kind(folder, name, depth.kind), _card_licence(folder) or depth.licence
     return DepthSource(kind=kind, model=name, revision=revision, licence=licence)
 
 
@@ -71,23 +71,28 @@ def _card_licence(folder: Path) -> str | None:
     return found[1].decode() if found and found[1] not in (b"other", b"unknown") else None
 
 
-def _kind(folder: Path, name: str) -> DepthKind:
+def _kind(folder: Path, name: str, stated: DepthKind | None) -> DepthKind:
     try:
         config = json.loads((folder / "config.json").read_bytes())
     except ValueError as error:
         raise InputError(f"depth.model: the config.json of {name} is damaged: {error}") from None
-    if config.get("depth_estimation_type") == "metric":
-        return "distance"
     model_type = config.get("model_type")
     # Only the MiDaS checkpoints of DPT are known to give disparity.
     if model_type == "dpt" and "dinov2" in str(config.get("backbone_config")):
         model_type = "dpt on dinov2"
-    if model_type not in _KIND_BY_MODEL_TYPE:
+    is_metric = config.get("depth_estimation_type") == "metric"
+    kind = "distance" if is_metric else _KIND_BY_MODEL_TYPE.get(model_type, stated)
+    if kind is None:
         raise InputError(
             f"depth.model: it is not known what {name} ({model_type}) estimates. If it is a depth "
             "model, set depth.kind to `disparity` (larger is nearer) or `distance`."
         )
-    return _KIND_BY_MODEL_TYPE[model_type]
+    if stated not in (None, kind):
+        raise InputError(
+            f"depth.kind is {stated}, but {name} gives {kind}. Remove depth.kind. If you retrained "
+            'the model to give distance, put "depth_estimation_type": "metric" in its config.json.'
+        )
+    return kind
 
 
 def _folder_hash(folder: Path) -> str:

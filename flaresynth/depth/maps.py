@@ -37,9 +37,9 @@ class DepthMap:
         cls, raw: NDArray[Any], kind: DepthKind, steps_per_metre: float | None = None
     ) -> "DepthMap":
         is_float = raw.dtype.kind == "f"
-        if kind == "disparity" and not is_float and _is_sparse(raw):
-            raw = np.where(raw, raw, np.float32(np.nan))
         valid = raw.astype(np.float32) if raw.dtype == np.float16 else raw  # far quicker to scan
+        if kind == "disparity" and _is_sparse(valid):
+            raw = valid = np.where(valid > 0, valid, np.float32(np.nan))
         if valid.dtype.kind == "f" and not np.isfinite(valid).all():
             valid = valid[np.isfinite(valid)]
         if not valid.size or (kind == "distance" and valid.max() <= 0):

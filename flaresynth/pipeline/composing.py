@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from flaresynth.depth.files import decode_depth
 from flaresynth.depth.maps import DepthMap
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Pixels
+from flaresynth.paths import local_path
 from flaresynth.pipeline.resolving import resolve
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
 from flaresynth.recipe.models import DepthKind
@@ -90,7 +90,7 @@ def _described(pixels: Pixels) -> dict[str, Any]:
 
 def _read(path: str | os.PathLike[str], decode: Callable[[bytes], NDArray[Any]]) -> NDArray[Any]:
     try:
-        return decode(Path(path).expanduser().read_bytes())
+        return decode(local_path(path).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnreadableError as error:

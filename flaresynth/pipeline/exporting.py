@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from flaresynth.dataset import export_folder
 from flaresynth.dataset.columns import read_column
+from flaresynth.dataset.destination import require_apart
 from flaresynth.dataset.export_files import (
     ExportSettings,
     Format,
@@ -121,7 +122,7 @@ def export(
     with open_runner(workers, device, None, progress) as runner:
         source: _Stored | _FromRecipe
         if isinstance(recipe, Recipe):
-            _require_apart(folder, recipe)
+            require_apart(folder, recipe)
             source = _FromRecipe(recipe, runner)
         else:
             source = _Stored(dataset or "")
@@ -135,15 +136,6 @@ def export(
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _require_apart(out: Folder, recipe: Recipe) -> None:
-    for path in filter(None, (recipe.backgrounds.path, recipe.flares.path, recipe.depth.path)):
-        if out.lies_within(open_store(path)):
-            raise InputError(
-                f"--out {out} lies within {path}, where the next run would take its pictures for "
-                "inputs. Choose a folder outside it."
-            )
 
 
 def _settings(

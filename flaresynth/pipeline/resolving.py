@@ -42,7 +42,8 @@ def _whole_size(photos: list[Photo], size: tuple[int, int]) -> tuple[int, int]:
                 f"Whole frames must be of one size, {width} x {height}, and "
                 f"{counted(len(odd), 'frame')} of {len(photos):,} differ:",
                 odd,
-                f"Remove them, or resize them all: --set size=[{width},{height}].",
+                f"Remove them, or resize them all: --set size=[{width},{height}], or that size in "
+                "place of `whole: true` in the recipe.",
                 most=20,
             )
         )

@@ -18,7 +18,7 @@ from flaresynth.progress import Progress, counted
 from flaresynth.recipe.models import CollectionKind, Recipe
 from flaresynth.sources import photos, splitting
 from flaresynth.sources.cache import Cache
-from flaresynth.sources.fingerprints import Fingerprint
+from flaresynth.sources.fingerprints import SHEET_MARK, Fingerprint
 from flaresynth.sources.flare_layouts import LICENCES, Library, Members
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.hashing import hash_of
@@ -49,6 +49,8 @@ class _Files:
 
     def get(self, source: str, path: str) -> File | None:
         sha256, width, height, problem = self.found[source][path]
+        if problem == SHEET_MARK:
+            return None
         if problem:
             self.unusable.append(Skipped(source=source, path=path, reason=problem))
             return None
@@ -210,10 +212,11 @@ def survey(recipe: Recipe, cache: Cache, runner: Runner) -> tuple[Inventory, dic
         flares = _distinct((files.flare(*pair) for pair in members.lights.items()), seen)
         ghosts = _distinct((files.flare(path, None) for path in members.reflective), seen)
         if flares:
-            weight, licence = (
-                getattr(recipe.flares.weights, kind),
-                LICENCES.get(kind, recipe.flares.licence),
-            )
+            # What the user states counts even where none of the flares seem to be their own.
+            stated = kind == "other" or "other" not in collections
+            terms = LICENCES.get(kind), recipe.flares.licence if stated else None
+            licence = "; ".join(filter(None, terms)) or None
+            weight = getattr(recipe.flares.weights, kind)
             found.append(
                 Collection(
                     kind=kind, licence=licence, weight=weight, flares=flares, reflective=ghosts

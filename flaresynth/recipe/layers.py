@@ -1,6 +1,7 @@
 """Typed settings from layers: the files that one extends, its own file, then the overrides."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any, Generic, TypeVar, get_origin
 from pydantic import BaseModel, ValidationError
 
 from flaresynth.errors import InputError, did_you_mean
+from flaresynth.paths import local_path
 from flaresynth.recipe.yaml_text import MAX_BYTES, Key, parse_yaml
 
 MAX_EXTENDS = 16
+_EXPONENT = re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+")
 
 Location = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Sequence[str]
@@ -104,14 +107,14 @@ class Schema(Generic[_Settings]):
         shipped = self.shipped()
         if name in shipped:
             return shipped[name]
-        path = folder / Path(name).expanduser()
+        path = local_path(name, folder)
         if not path.is_file():
             nearby = [file.name for file in path.parent.glob("*.y*ml")]
             raise InputError(
                 f"{where}'{name}' is neither a {self.noun} file nor a shipped {self.noun} "
                 f"({', '.join(shipped)}).{did_you_mean(path.name, [*shipped, *nearby])}"
             )
-        return path.absolute()
+        return path
 
     def _file_layers(self, path: Path, children: tuple[Path, ...]) -> list[Layer]:
         chain = " -> ".join(file.name for file in (*children, path))
@@ -133,16 +136,20 @@ class Schema(Generic[_Settings]):
 
     def _override_layer(self, overrides: Overrides) -> Layer:
         if isinstance(overrides, Mapping):
-            return Layer(dict(self._flatten(overrides)), "overrides")
+            given = self._flatten(overrides)
+            return Layer({k: v if self._is_text(k) else _plain(v) for k, v in given}, "overrides")
         values: dict[Key, Any] = {}
         for override in [overrides] if isinstance(overrides, str) else overrides:
             name, equals, text = (part.strip() for part in override.partition("="))
             if not equals or not text:
                 raise InputError(f"--set {override}: write KEY=VALUE, such as seed=1.")
-            is_text = name in self.paths | self.hub_names | self.texts and text != "null"
+            is_text = self._is_text((name,)) and text != "null"
             value = text if is_text else parse_yaml(text, f"--set {name}")[0]
             values.update(self._flatten({name: value}))
         return Layer(values, "--set")
+
+    def _is_text(self, key: Key) -> bool:
+        return ".".join(key) in self.paths | self.hub_names | self.texts
 
     def _flatten(self, mapping: Mapping[Any, Any], prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
         for name, value in mapping.items():
@@ -173,9 +180,9 @@ class Schema(Generic[_Settings]):
             raise InputError(f"{layer.where(key)}: {name} is empty; give a path.")
         if "://" in text:
             return text
-        path = layer.folder / Path(text).expanduser()
+        path = local_path(text, layer.folder)
         on_hub = name in self.hub_names and not path.exists() and not text.startswith((".", "~"))
-        return text if on_hub else os.path.normpath(path)
+        return text if on_hub else str(path)
 
     def _check_known(self, key: Key, value: Any, layer: Layer) -> None:
         for length, name in enumerate(key):
@@ -199,6 +206,15 @@ class Schema(Generic[_Settings]):
                 f"{layer.where(key)}: {'.'.join(key)} takes keys ({', '.join(known)}), not the "
                 f"value {value!r:.60}. Set one of them, such as {'.'.join(key)}.{known[0]}."
             )
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's values as Python's, and the 1e-2 that PyYAML leaves as text."""
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, str) and _EXPONENT.fullmatch(value):
+        return float(value)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def flag_layer(flags: Mapping[str, Any]) -> Layer:

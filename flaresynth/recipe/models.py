@@ -242,7 +242,7 @@ class Depth(Section):
     """Folder or URL of your own depth maps. Takes precedence over `model`."""
     kind: DepthKind | None = None
     """`disparity` (larger is nearer) or `distance` (larger is farther). Needed with `path`;
-    otherwise read from the model."""
+    otherwise only for a model that is not known to give either."""
     steps_per_metre: Annotated[float, number(1e-6, 1e6)] | None = None
     """For distance maps of whole numbers: 256 for KITTI, 1000 for millimetres. Without it they
     count as relative. Distances in floating point are metres."""

@@ -13,6 +13,9 @@ from flaresynth.sources.images import UnreadableError
 from flaresynth.sources.inventory import File
 
 MAX_FILE_BYTES = 2 * 1024**3
+SHEET_MARK = "a sheet of flaresynth preview"
+"""Its PNG title, so that one which is written among the inputs does not become one."""
+_HEADER_BYTES = 128
 
 Check = Callable[[bytes], tuple[int, int]]
 """Gives a file's width and height, or raises `UnreadableError`."""
@@ -32,6 +35,8 @@ def examine(folder: Folder, sizes: dict[str, int], check: Check) -> dict[str, Fi
             if size > MAX_FILE_BYTES:
                 raise UnreadableError(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
             data = folder.read(path)
+            if SHEET_MARK.encode() in data[:_HEADER_BYTES]:
+                raise UnreadableError(SHEET_MARK)
             found[path] = Fingerprint(hashlib.sha256(data).hexdigest(), *check(data))
         except UnreadableError as error:
             found[path] = Fingerprint(problem=str(error))

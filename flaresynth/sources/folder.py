@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
 from flaresynth.errors import FlaresynthError, InputError, did_you_mean
+from flaresynth.paths import local_path
 
 _RETRY_WAITS = (0.5, 1, 2, 4, 8, 16, 30)
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -55,7 +56,12 @@ class Folder(ABC):
 
     def lies_within(self, other: "Folder") -> bool:
         """Or is that folder itself."""
-        return f"{self}/".startswith(f"{other}/")
+        pairs = (self, other), (self.resolved(), other.resolved())
+        return any(f"{inner}/".startswith(f"{outer}/") for inner, outer in pairs)
+
+    def resolved(self) -> Self:
+        """With no link in its path."""
+        return self
 
     def is_file(self) -> bool:
         """In an object store, a key and a prefix of the same name do not collide."""
@@ -94,6 +100,9 @@ class Folder(ABC):
 
 
 class LocalFolder(Folder):
+    def resolved(self) -> Self:
+        return replace(self, url=Path(self.url).resolve().as_posix())
+
     def is_file(self) -> bool:
         return Path(self.url).is_file()
 
@@ -259,15 +268,18 @@ class RemoteFolder(Folder):
             raise InputError(f"Cannot write to {self}: {error}.") from None
 
     def remove(self, path: str) -> None:
+        def remove_each(fs: Any, full: str) -> None:
+            for name in fs.find(full):  # `rm` would read brackets and stars as a pattern
+                fs.rm_file(name)
+
         with suppress(FileNotFoundError):
-            self._call(path, lambda fs, full: fs.rm(full, recursive=True))
+            self._call(path, remove_each)
 
 
 def open_folder(location: str | os.PathLike[str], staging: str = ".") -> Folder:
     text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
-        path = Path(os.path.normpath(Path(text).expanduser().absolute()))
-        return LocalFolder(path.as_posix(), staging)
+        return LocalFolder(local_path(text).as_posix(), staging)
     if "::" in text.replace("[::", ""):
         # Some links of a chain evaluate templates, which a stranger's recipe must not reach.
         raise InputError(f"{text}: chained URLs are not supported; give a plain one.")

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 import PIL
 import pillow_heif
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
@@ -23,6 +25,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
 )
+_LOST_PIXELS = re.compile("premature end|bad (huffman|arithmetic) code|instead of RST", re.I)
 # EXIF orientation: (transpose, step of rows, step of columns), the steps taken afterwards.
 _UPRIGHT = {
     2: (False, 1, -1),
@@ -70,24 +73,36 @@ def check_image(data: bytes) -> tuple[int, int]:
         with warnings.catch_warnings(action="ignore"), opened(data) as image:
             width, height = image.size
             if image.format in ("JPEG", "MPO"):
-                _check_jpeg_end(data)
-                image.draft(None, (1, 1))
-                image.load()
+                _check_jpeg(image, data)
             elif image.format == "PNG":
                 with opened(data) as unread:
                     unread.verify()
             else:
                 image.load()
+                _check_range(image)
                 width, height = image.size
             return (height, width) if _orientation(image, data) >= 5 else (width, height)
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES = lenient
 
 
-def _check_jpeg_end(data: bytes) -> None:
-    """A stopped download can end in zeros, which libjpeg decodes without complaint."""
+def _check_jpeg(image: Image.Image, data: bytes) -> None:
+    """Pillow and OpenCV fill what is missing with grey, and hide libjpeg's warnings."""
     if data.endswith(bytes(256)) and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda"):
-        raise UnreadableError("cut off or damaged (it ends in zeros)")
+        raise UnreadableError("cut off or damaged (it ends in zeros)")  # a stopped download
+    try:
+        simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
+    except ValueError as warning:
+        if _LOST_PIXELS.search(str(warning)):
+            raise
+        image.draft(None, (1, 1))  # many cameras' whole files draw other warnings
+        image.load()
+
+
+def _check_range(image: Image.Image) -> None:
+    is_whole = image.mode == "I" and image.format == "TIFF"
+    if is_whole or (image.mode == "F" and (np.asarray(image) > 1).mean() > 0.1):
+        raise UnreadableError("of 32-bit values whose white is not known; save 8 or 16 bits")
 
 
 def decode_image(data: bytes, reduction: int = 1) -> NDArray[np.uint8]:

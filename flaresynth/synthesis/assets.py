@@ -28,7 +28,7 @@ from flaresynth.synthesis.flare.prepared import PreparedFlare, canvas_side
 from flaresynth.synthesis.framing import reduction_of
 from flaresynth.synthesis.interface import RENDERER_VERSION
 
-_PACKING_VERSION = 4
+_PACKING_VERSION = 5
 """Raise it with any change to how a prepared flare is laid out in the cache."""
 
 _Decoded = TypeVar("_Decoded")

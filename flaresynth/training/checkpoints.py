@@ -14,6 +14,7 @@ from torch import Tensor
 
 from flaresynth import __version__
 from flaresynth.errors import FlaresynthError, InputError, did_you_mean, listing
+from flaresynth.paths import local_path
 from flaresynth.sources.folder import LocalFolder
 from flaresynth.training.networks import NetworkSettings, Restorer, build_network
 from flaresynth.training.networks.basicsr import recognise
@@ -76,7 +77,7 @@ def save_checkpoint(
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     """From a checkpoint, a training run's folder, or a BasicSR-style `.pth` file."""
-    file = _find(Path(path).expanduser())
+    file = _find(local_path(path))
     content, text = _read(file)
     if text is None:
         settings, weights = recognise(content, str(file))

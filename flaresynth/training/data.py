@@ -12,6 +12,7 @@ from flaresynth.dataset.licences import sources_of
 from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST
 from flaresynth.dataset.reader import open_dataset
 from flaresynth.errors import InputError, did_you_mean
+from flaresynth.paths import local_path
 from flaresynth.pipeline.runner import Device
 from flaresynth.pipeline.streaming import stream
 from flaresynth.progress import Progress, counted
@@ -69,7 +70,7 @@ class TrainingData:
 def names_recipe(data: RecipeSource) -> bool:
     if isinstance(data, Recipe) or os.fspath(data) in RECIPES.shipped():
         return True
-    return Path(data).suffix.lower() in (".yaml", ".yml") or Path(data).expanduser().is_file()
+    return Path(data).suffix.lower() in (".yaml", ".yml") or local_path(data).is_file()
 
 
 def open_recipe(

@@ -6,11 +6,11 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flaresynth import __version__
 from flaresynth.errors import InputError
+from flaresynth.paths import local_path
 from flaresynth.progress import Progress, counted
 from flaresynth.sources.folder import open_folder
 from flaresynth.sources.hashing import hash_of
@@ -144,7 +144,7 @@ def _load_lpips(weights: Location | None, progress: bool) -> "tuple[Lpips | None
     from flaresynth.training.pretrained import fetch_alexnet
 
     if weights is not None:
-        return Lpips(Path(weights).expanduser()), ""
+        return Lpips(local_path(weights)), ""
     try:
         return Lpips(fetch_alexnet(progress)), ""
     except InputError as error:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -12,6 +11,7 @@ from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST
 from flaresynth.dataset.reader import open_dataset
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Floats, Pixels
+from flaresynth.paths import local_path
 from flaresynth.pipeline.runner import Device, in_batches
 from flaresynth.progress import Progress
 from flaresynth.recipe.loading import Location
@@ -71,9 +71,7 @@ def realism(
     try:
         if not fid:
             raise InputError("Switched off.")
-        extractors["fid"] = load_inception(
-            Path(fid_weights).expanduser() if fid_weights else None, place
-        )
+        extractors["fid"] = load_inception(local_path(fid_weights) if fid_weights else None, place)
     except InputError as error:
         if fid_weights:
             raise

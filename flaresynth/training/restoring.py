@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flaresynth.errors import InputError
+from flaresynth.paths import local_path
 from flaresynth.pipeline.runner import Device
 from flaresynth.progress import Progress
 from flaresynth.sources.images import UnreadableError, check_image, decode_image
@@ -94,7 +95,7 @@ def restore(
 def _local(location: Location) -> Path:
     if "://" in os.fspath(location):
         raise InputError(f"{location}: restore reads and writes local files only, not URLs.")
-    return Path(location).expanduser().absolute()
+    return local_path(location)
 
 
 def _read(path: Path) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """From a flare's file to an asset: black-levelled, faded and centred on a square canvas."""
 
+import math
 from typing import Any
 
 import cv2
@@ -49,7 +50,7 @@ def clean_alone(flare: Pixels, settings: Flares) -> tuple[Pixels, Pixels]:
     if max(flare[[0, -1]].max(), flare[:, [0, -1]].max()) < _DIMMEST_CUT_FLARE:
         whole = _faded(_centred(_faded(flare, _RIM), corner), settings.fade)
     else:
-        whole = _completed(flare, corner, settings.fade, int(np.sqrt(len(rows))))
+        whole = _completed(flare, corner, settings.fade)
     placed = _centred(core, corner)
     if _touches_border(core):
         placed = placed | placed[::-1, ::-1]
@@ -142,31 +143,41 @@ def _touches_border(mask: Pixels) -> bool:
     return bool(mask[[0, -1]].any() or mask[:, [0, -1]].any())
 
 
-def _completed(flare: Pixels, corner: tuple[int, int], fade: float, core_width: int) -> Pixels:
-    """Centre the flare, fill in what its frame cut off, and fade the outline.
+def _completed(flare: Pixels, corner: tuple[int, int], fade: float) -> Pixels:
+    """Centre the flare, fill in what its frame cut off, and fade it within a circle.
 
-    Scattering is close to symmetric about the light, so the missing part is the flare turned by
-    180°. Fading alone would put out a light that lies near the frame's edge.
+    Scattering is close to symmetric about the light, so a missing part is the flare turned by
+    180°. Where that is missing too, it is the round glare that the rest shows.
     """
-    placed = _centred(flare, corner)
-    known = _centred(np.ones(flare.shape[:2], np.uint8), corner)
-    outline = known | known[::-1, ::-1]
-    x, y, width, height = cv2.boundingRect(outline)
-    box = np.s_[y : y + height, x : x + width]
-    axis = np.arange(ASSET_SIZE, dtype=np.float32) - (ASSET_SIZE - 1) / 2
-    radius = np.hypot(axis[box[0], None], axis[box[1]])
+    (height, width), (x, y) = flare.shape[:2], corner
+    reach = min(math.ceil(math.hypot(max(x, width - x), max(y, height - y))), ASSET_SIZE // 2)
+    box = (slice(ASSET_SIZE // 2 - reach, ASSET_SIZE // 2 + reach),) * 2
+    placed = _centred(flare, corner)[box]
+    known = _centred(np.ones((height, width), np.uint8), corner)[box]
+    axis = np.arange(-reach, reach, dtype=np.float32) + 0.5
+    radius = np.hypot(axis[:, None], axis)
 
     # Near the light the ramps narrow, so that they fan out from it and leave it whole.
     ramp = np.clip(radius / 2, 1, max(fade, 1))
-    own = smoothstep(_depth_inside(known[box]) / np.minimum(ramp, 48))
+    own = smoothstep(_depth_inside(known) / np.minimum(ramp, 48))
     turned = (1 - own) * own[::-1, ::-1]
     share = (own / np.maximum(own + turned, 1e-12))[..., None]
-    blended = share * placed[box] + (1 - share) * placed[box][::-1, ::-1]
-    envelope = smoothstep((_depth_inside(outline[box]) - 1) / ramp)
-    envelope = np.maximum(envelope, smoothstep(2 - 2 * radius / max(min(core_width, 64), 1)))
-    placed = np.zeros_like(placed)
-    placed[box] = _scaled(blended, envelope)
-    return placed
+    blended = share * placed + (1 - share) * placed[::-1, ::-1]
+    outline = known | known[::-1, ::-1]
+    seen = smoothstep((_depth_inside(outline, outside=1) - 1) / ramp)[..., None]
+    filled = seen * blended + (1 - seen) * _round_glare(placed, known, radius)
+    return _centred(_scaled(filled, smoothstep((reach - radius) / ramp)))
+
+
+def _round_glare(flare: Pixels, known: Pixels, radius: Mask) -> Mask:
+    """The median of each ring about the centre, which leaves out the streaks."""
+    rings, pixels = radius[known > 0].astype(np.uint16), flare[known > 0]
+    order = np.argsort(rings, kind="stable")
+    present, starts = np.unique(rings[order], return_index=True)
+    medians = [np.median(ring, axis=0) for ring in np.split(pixels[order], starts[1:])]
+    # It never rises, since a streak may fill the little that is known of a far ring.
+    falling = np.minimum.accumulate(medians).T
+    return np.dstack([np.interp(radius, present + 0.5, c) for c in falling]).astype(np.float32)
 
 
 def _depth_inside(mask: Pixels, outside: int = 0) -> Mask:

@@ -1,0 +1,22 @@
+"""Local paths as users type them."""
+
+import os
+import re
+from pathlib import Path
+
+from flaresynth.errors import InputError
+
+_HALF_A_URL = re.compile(r"[a-z][a-z0-9]+:[/\\]")  # one letter is a Windows drive
+
+
+def local_path(location: str | os.PathLike[str], start: Path = Path()) -> Path:
+    """Absolute, from `start`. Links keep their names, except those that a `..` climbs out of."""
+    text = os.fspath(location)
+    if _HALF_A_URL.match(text):
+        raise InputError(f"{text} is not a local path. A URL has `://`, which a Path would drop.")
+    # Like a shell, and unlike pathlib, this leaves an unknown ~name as it is.
+    path = (start / os.path.expanduser(text)).absolute()  # noqa: PTH111
+    climbs = [number for number, part in enumerate(path.parts, 1) if part == ".."]
+    if not climbs:
+        return path
+    return Path(*path.parts[: climbs[-1]]).resolve().joinpath(*path.parts[climbs[-1] :])
