@@ -65,11 +65,20 @@ def test_bare_lights_are_in_the_target_and_make_no_flare(samples):
 
 
 def test_a_clean_lens_gives_equal_input_and_target(world):
-    settings = {"size": 96, "flares": {"clean": 1, "generate": 2}, "camera.jpeg": 80}
+    settings = {
+        "size": 96,
+        "flares": {"clean": 1, "generate": 2},
+        "camera.jpeg": 80,
+        "splits.val": 4,
+    }
     for item in flaresynth.stream(
         "night", length=6, backgrounds=world.root / "photos", overrides=settings
     ):
         assert item["input"].equal(item["target"]) and not item["flare"].any()
+    held_out = flaresynth.stream(
+        "night", "val", 4, backgrounds=world.root / "photos", overrides=settings
+    )
+    assert all(item["flare"].any() for item in held_out)
 
 
 def test_a_ghost_is_the_light_mirrored_through_the_centre(samples):

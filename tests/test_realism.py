@@ -6,6 +6,7 @@ import torch
 from scipy import linalg
 from world import cli, photo, save
 
+import flaresynth
 from flaresynth import InputError
 from flaresynth.training.realism import realism
 from flaresynth.training.realism_distances import (
@@ -66,6 +67,17 @@ def test_a_dataset_is_nearer_to_photos_like_it(built, world, dino, tmp_path):
     assert near["kernel_distance"] < far["kernel_distance"] and near["fid"] is None
     assert (near["dataset"]["count"], near["real"]["count"]) == (10, 8)
     assert far["real"]["brightness"] == pytest.approx(1 / 16, abs=0.01)
+
+
+def test_an_export_is_as_far_as_its_dataset(world, dino, tmp_path):
+    stored = world.build(tmp_path / "data", {"splits.val": 3})
+    exported = flaresynth.export(stored, tmp_path / "pairs", workers=1, progress=False)
+    options = {"real": world.root / "photos", "model": dino, "fid": False}
+    for split in ("train", "val"):
+        ours, theirs = (flaresynth.realism(x, split=split, **options) for x in (stored, exported))
+        assert ours == theirs
+    with pytest.raises(InputError, match="no 'test' split"):
+        flaresynth.realism(exported, split="test", **options)
 
 
 def test_fid_takes_local_weights_and_refuses_others(dino, tmp_path, monkeypatch):

@@ -106,15 +106,17 @@ def test_a_larger_dataset_is_sampled_and_says_so(built, tmp_path, monkeypatch):
     assert page.partition('id="plots"')[0].count("<article") == 3
 
 
-def test_one_sample_with_further_layers_makes_a_page(world, tmp_path):
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_one_sample_with_further_layers_makes_a_page(world, tmp_path, split):
     settings = {
         "storage.layers": ["input", "target", "depth"],
-        "splits": {"train": 0, "val": 1},
+        "splits": {"train": 0, split: 1},
         "flares.clean": 1,
     }
     built = world.build(tmp_path / "one", settings)
     page = Path(flaresynth.write_report(built, tmp_path / "r.html")).read_text("utf-8")
-    assert 'data-layer="depth"' in page and "∞ dB" in page and "<b>val</b>" in page
+    assert 'data-layer="depth"' in page and f"<b>{split}</b>" in page
+    assert ("∞ dB" in page) == (split == "train")
 
 
 def test_a_histogram_counts_every_value_and_spreads_a_long_tail():

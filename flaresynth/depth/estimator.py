@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from flaresynth.depth.bfloat16 import adapt_to_bfloat16, cpu_has_bfloat16
+from flaresynth.depth.gpu_memory import naming_full_gpu
 from flaresynth.depth.identity import unavailable
 from flaresynth.errors import InputError
 from flaresynth.sources.hub import load_pretrained
@@ -95,6 +96,7 @@ class Estimator:
         batch_shaped = batch + batch[-1:] * padding
         pixels = torch.stack([item.pixels for item in batch_shaped])
         with (
+            naming_full_gpu("Free it, or pass --device cpu. Finished depth maps are kept."),
             self._device_lock if self.batched else nullcontext(),
             torch.autocast(self.device.type, precision) if precision else nullcontext(),
         ):

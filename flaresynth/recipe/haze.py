@@ -1,8 +1,8 @@
 """The keys of haze recipes. Distances are in metres."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from flaresynth.recipe.values import Ordered, Pair, Probability, Section, Whole, number
 
@@ -82,6 +82,12 @@ class Haze(Section):
     """How much darker the light is at the farthest point of the frame."""
     nhr_transmission: Probability = 0.4
     """The transmission of the farthest pixel."""
+
+    @model_validator(mode="after")
+    def _near_is_nearer(self) -> Self:
+        if self.near[1] > self.far[0]:
+            raise ValueError(f"near reaches {self.near[1]:g} m, beyond far's {self.far[0]:g}")
+        return self
 
     @property
     def has_flare(self) -> bool:

@@ -211,7 +211,8 @@ class Flares(Section):
     veil: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
     """Share of the whole scene's light that the lens spreads into a veil."""
     clean: Probability = 0.0
-    """Probability of a clean lens: the lights make no flare, and the input equals the target."""
+    """Probability of a clean lens: the lights make no flare, and the input equals the target.
+    For the train split only: such a pair would have an infinite PSNR."""
     fade: Annotated[float, number(0, 720)] = 128.0
     """Width over which a flare fades to black at its borders, in pixels of its file."""
     black_percentile: Annotated[float, number(0, 50)] = 5.0

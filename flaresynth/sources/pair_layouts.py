@@ -24,7 +24,11 @@ _SUBFOLDERS = {
     "mask": ("mask", "masks"),
     "flare": ("flare", "flares"),
 }
-_SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation")}
+_SPLITS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
 
 
 def holds_pairs(location: Location) -> bool:

@@ -24,7 +24,7 @@ class Choice:
 
 class Chooser:
     def __init__(self, recipe: Recipe, inventory: Inventory, split: Split) -> None:
-        self._recipe, self._split = recipe, split
+        self._recipe, self.split = recipe, split
         self.photos, self.flares = inventory.backgrounds, inventory.flares
         self.reflective = inventory.reflective
         groups = inventory.background_groups or [Group(count=len(self.photos), weight=1)]
@@ -40,7 +40,7 @@ class Chooser:
         if self.photos[0].split is None:
             return self._shares(counts, "photo")
         return [
-            [at for at in range(stop - count, stop) if self.photos[at].split == self._split]
+            [at for at in range(stop - count, stop) if self.photos[at].split == self.split]
             for stop, count in zip(accumulate(counts), counts, strict=True)
         ]
 
@@ -49,7 +49,7 @@ class Chooser:
         shares = []
         for start, count in zip(accumulate([0, *counts]), counts, strict=False):
             label = f"distinct {noun}"
-            share = split_share(count, self._split, self._recipe, label) if count else range(0)
+            share = split_share(count, self.split, self._recipe, label) if count else range(0)
             shares.append(range(start + share.start, start + share.stop))
         return shares
 
@@ -58,11 +58,11 @@ class Chooser:
         return _total(self._backgrounds)
 
     def stage(self, index: int, stage: str) -> Draws:
-        return Draws(self._recipe.seed, self._split, index, stage)
+        return Draws(self._recipe.seed, self.split, index, stage)
 
     def background(self, index: int) -> int:
         photos = self._backgrounds[self.stage(index, "folder").weighted(self._photo_weights)]
-        return photos[shuffled(index, len(photos), self._recipe.seed, self._split, "photo")]
+        return photos[shuffled(index, len(photos), self._recipe.seed, self.split, "photo")]
 
     def choose(self, index: int) -> Choice:
         if not self._weights:

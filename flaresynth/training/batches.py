@@ -54,7 +54,7 @@ class _Crops:
         sample = self._examples.arrays(index)
         sample = {name: sample[name] for name in (*PICTURES, "gamma") if name in sample}
         height, width = sample["input"].shape[:2]
-        scale = (self._config.short_side or min(height, width)) / min(height, width)
+        scale = self._config.scaled_side(min(height, width)) / min(height, width)
         if scale != 1:
             size = round(width * scale), round(height * scale)
             method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC

@@ -15,6 +15,7 @@ from torch import Tensor
 from flaresynth import __version__
 from flaresynth.errors import FlaresynthError, InputError, did_you_mean, listing
 from flaresynth.paths import local_path
+from flaresynth.progress import Progress
 from flaresynth.sources.folder import LocalFolder
 from flaresynth.training.networks import NetworkSettings, Restorer, build_network
 from flaresynth.training.networks.basicsr import recognise
@@ -22,6 +23,7 @@ from flaresynth.training.networks.basicsr import recognise
 FORMAT_VERSION = 1
 FINAL_WEIGHTS = "model.safetensors"
 """The checkpoint that a training run's folder stands for."""
+LATEST_WEIGHTS = "latest.safetensors"
 _METADATA_KEY = "flaresynth"
 
 
@@ -86,14 +88,27 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     return Checkpoint(_network(metadata.network, content, file), metadata.provenance)
 
 
+def _final_weights(run: Path) -> Path:
+    final, latest = run / FINAL_WEIGHTS, run / LATEST_WEIGHTS
+    unfinished = f"The run has not finished; its last saved weights are {latest}."
+    if not final.is_file():
+        other = "Give a checkpoint file, or the folder of a finished training run."
+        raise InputError(
+            f"{run} holds no {FINAL_WEIGHTS}. {unfinished if latest.exists() else other}"
+        )
+    if latest.is_file() and _steps(latest) > (steps := _steps(final)):
+        Progress().warn(f"{final} is from step {steps:,}. {unfinished}")
+    return final
+
+
+def _steps(file: Path) -> int:
+    text = _read(file)[1]
+    return _parse(text, file).provenance.steps if text else 0
+
+
 def _find(path: Path) -> Path:
     if path.is_dir():
-        if not (path / FINAL_WEIGHTS).is_file():
-            raise InputError(
-                f"{path} holds no {FINAL_WEIGHTS}. Give a checkpoint file, or the folder of a "
-                "finished training run."
-            )
-        return path / FINAL_WEIGHTS
+        return _final_weights(path)
     if not path.exists():
         hint = did_you_mean(path.name, LocalFolder(str(path.parent)).names())
         raise InputError(f"The checkpoint {path} does not exist.{hint}")

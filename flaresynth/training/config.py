@@ -92,7 +92,8 @@ class TrainConfig(Section):
     size: Annotated[Whole, Field(ge=16, le=MAX_SIDE)] = 512
     """Side of the square that the network sees of each sample."""
     short_side: Annotated[Whole, Field(ge=16, le=MAX_SIDE)] | None = None
-    """Scale each sample to this short side before that square is cut from it."""
+    """Scale each sample to this short side before that square is cut from it. By default, a large
+    one is shrunk to `network.working_size`, as `restore` shrinks photos."""
     flip: bool = True
     """Flip stored samples and pairs at random along each axis. A stream is fresh already."""
     turn: bool = False
@@ -114,6 +115,10 @@ class TrainConfig(Section):
     def staged(self) -> bool:
         """Whether it goes on to learn from real photos."""
         return any(self.stages[1:])
+
+    def scaled_side(self, short_side: int) -> int:
+        """Of a sample with that short side, when the square is cut from it."""
+        return self.short_side or min(short_side, max(self.size, self.network.working_size))
 
     def schedule(self) -> list[Stage]:
         return share_steps(self.steps, self.stages)
@@ -151,6 +156,11 @@ def load_config(
     loaded = CONFIGS.validate(layers).model_copy(update={"data": data})
     if loaded.steps < (count := sum(map(bool, loaded.stages))):
         raise InputError(f"steps is {loaded.steps}, but each of the {count} stages needs one.")
+    if loaded.short_side and loaded.size > loaded.short_side:
+        raise InputError(
+            f"size is {loaded.size}, but samples are scaled to a short_side of {loaded.short_side} "
+            "before that square is cut. Raise short_side too, and data.size for a recipe."
+        )
     return loaded
 
 

@@ -64,10 +64,13 @@ class TrainingData:
 
     def identity(self) -> dict[str, object]:
         """What decides each step's samples. A dataset's id does not change as it grows."""
-        return {"id": self.id, "samples": "streamed" if self.fresh else len(self.train)}
+        samples = "streamed" if self.fresh else len(self.train)
+        return {"the data's id": self.id, "the data's samples": samples}
 
 
 def names_recipe(data: RecipeSource) -> bool:
+    if isinstance(data, Samples):
+        raise InputError("Give train the dataset's path or its recipe, not the opened samples.")
     if isinstance(data, Recipe) or os.fspath(data) in RECIPES.shipped():
         return True
     return Path(data).suffix.lower() in (".yaml", ".yml") or local_path(data).is_file()
@@ -87,11 +90,26 @@ def open_recipe(
     )
 
 
-def open_validation(location: Location, progress: Progress, gt: Location | None = None) -> Pairs:
-    return Pairs.checked(_split_or_whole(location, "val", gt), progress, gt)
+def is_dataset(location: Location) -> bool:
+    """Ask this first, since a dataset also has the subfolders train/input and train/target."""
+    folder = open_folder(location)
+    names = set(folder.names())
+    if "zarr.json" in names and MANIFEST not in names and MANIFEST in folder.parent.names():
+        raise InputError(f"{folder} is one split of a dataset. Name the whole: {folder.parent}.")
+    return bool({MANIFEST, BUILD_FOLDER} & names) and not holds_pairs(location)
 
 
-def _split_or_whole(location: Location, split: str, gt: Location | None) -> Location:
+def open_validation(location: Location, progress: Progress, gt: Location | None = None) -> Examples:
+    if gt is None and is_dataset(location):
+        return open_dataset(location, "val")
+    return validation_pairs(location, progress, gt)
+
+
+def validation_pairs(location: Location, progress: Progress, gt: Location | None = None) -> Pairs:
+    return Pairs.checked(split_or_whole(location, "val", gt), progress, gt)
+
+
+def split_or_whole(location: Location, split: str, gt: Location | None = None) -> Location:
     return location if gt or holds_pairs(location) else find_split(location, split) or location
 
 
@@ -99,12 +117,11 @@ def open_stored(location: Location, progress: Progress, gt: Location | None = No
     """A dataset, or folders of pairs. With `gt`, `location` holds the inputs themselves."""
     folder = open_folder(location)
     names = folder.names()
-    # First, since a dataset also has the subfolders train/input and train/target.
-    if gt is None and (MANIFEST in names or BUILD_FOLDER in names) and not holds_pairs(location):
+    if gt is None and is_dataset(location):
         train = open_dataset(location)
         val = open_dataset(location, "val") if "val" in train.plan.samples else None
         return _synthetic(train, val, f"{counted(len(train), 'sample')} in {folder}", False)
-    place = _split_or_whole(location, "train", gt)
+    place = split_or_whole(location, "train", gt)
     if gt or holds_pairs(place):
         pairs = Pairs.checked(place, progress, gt)
         held_out = None if place == location else find_split(location, "val")

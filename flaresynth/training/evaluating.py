@@ -67,6 +67,8 @@ def evaluate(
     preds = [pred] if isinstance(pred, str | os.PathLike) else list(pred)
     if not preds:
         raise InputError("Give at least one folder of predictions.")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1, not {workers}.")
     reporter = Progress(progress)
     if gt is None:
         if mask is not None or lpips_weights is not None:

@@ -6,11 +6,16 @@ from contextlib import closing
 
 from flaresynth.progress import Progress
 from flaresynth.training.batches import Batch
-from flaresynth.training.checkpoints import FINAL_WEIGHTS, Provenance, save_checkpoint
+from flaresynth.training.checkpoints import (
+    FINAL_WEIGHTS,
+    LATEST_WEIGHTS,
+    Provenance,
+    save_checkpoint,
+)
 from flaresynth.training.config import TrainConfig
 from flaresynth.training.data import Examples
 from flaresynth.training.monitoring import Board, validate
-from flaresynth.training.run_folder import LATEST_WEIGHTS, RunFolder, stage_weights
+from flaresynth.training.run_folder import RunFolder, stage_weights
 from flaresynth.training.stages import Stage
 from flaresynth.training.trainer import Trainer
 

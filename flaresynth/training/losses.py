@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+import xxhash
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flaresynth.sources.hashing import hash_of
 from flaresynth.training.loss_settings import LossSettings
 from flaresynth.training.pretrained import fetch_vgg
 from flaresynth.training.vgg import Flare7kDistance, SquaredDistance
@@ -32,6 +34,11 @@ class SupervisedLoss(nn.Module):
         self.layers_add_up = layers_add_up
         weights = download_loss_weights(settings)
         self.vgg = _DISTANCES[settings.perceptual_form](weights) if weights else None
+
+    def weights_hash(self) -> str | None:
+        """The same whatever file the perceptual weights came from."""
+        hashes = [xxhash.xxh3_64_hexdigest(each.cpu().numpy().tobytes()) for each in self.buffers()]
+        return hash_of(hashes)[:16] if hashes else None
 
     def forward(self, output: Tensor, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The terms that apply, each times its weight, and their sum as `total`.

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from flaresynth.dataset.manifest import BUILD_FOLDER, MANIFEST
 from flaresynth.dataset.reader import open_dataset
 from flaresynth.errors import InputError
 from flaresynth.optics.arrays import Floats, Pixels
@@ -15,9 +14,11 @@ from flaresynth.paths import local_path
 from flaresynth.pipeline.runner import Device, in_batches
 from flaresynth.progress import Progress
 from flaresynth.recipe.loading import Location
+from flaresynth.recipe.models import SPLITS
 from flaresynth.sources.folder import open_folder
-from flaresynth.sources.pair_layouts import find_pairs, holds_pairs
+from flaresynth.sources.pair_layouts import find_pairs, find_split, holds_pairs
 from flaresynth.sources.pairs import ImageFile, list_images
+from flaresynth.training.data import is_dataset, split_or_whole
 from flaresynth.training.devices import choose_device
 from flaresynth.training.realism_distances import (
     brightness_and_dark_channel,
@@ -95,15 +96,17 @@ def _look(statistics: Floats) -> Look:
 def _pictures(location: Location, split: str, most: int) -> _Loaders:
     folder = open_folder(location)
     loaders: _Loaders
-    if {MANIFEST, BUILD_FOLDER} & set(folder.names()):
+    if is_dataset(location):
         data = open_dataset(location, split)
         # Its first samples are a random draw already, and show the most photos.
         loaders = [
             partial(lambda i: data.arrays(i)["input"], i) for i in range(min(len(data), most))
         ]
     else:
-        if holds_pairs(location):
-            files = [pair.input for pair in find_pairs(location)]
+        if holds_pairs(place := split_or_whole(location, split)):
+            files = [pair.input for pair in find_pairs(place)]
+        elif others := [name for name in SPLITS if find_split(location, name)]:
+            raise InputError(f"{folder} has no '{split}' split. Pass --split {others[0]}.")
         else:
             files = [ImageFile(folder, path) for path in list_images(folder, "images").paths]
         count = min(len(files), most)

@@ -30,6 +30,8 @@ Location = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Restored:
+    """Also stands for its folder, as in `evaluate(restore(...), ...)`."""
+
     out: str
     results: dict[str, str]
     """Each input that was restored, and its result."""
@@ -37,6 +39,9 @@ class Restored:
     """Each input that was not, and why."""
     network: str
     device: str
+
+    def __fspath__(self) -> str:
+        return self.out
 
 
 def restore(

@@ -13,18 +13,17 @@ from flaresynth.dataset.manifest import BUILD_FOLDER, STAGING
 from flaresynth.errors import DamagedDataError, InputError, listing
 from flaresynth.recipe.loading import Location
 from flaresynth.sources.folder import LocalFolder, open_folder
-from flaresynth.training.checkpoints import FINAL_WEIGHTS
+from flaresynth.training.checkpoints import FINAL_WEIGHTS, LATEST_WEIGHTS
 from flaresynth.training.config import TrainConfig
 from flaresynth.training.stages import Stage
 
 Licences = dict[str, str | None]
 
 FORMAT_VERSION = 1
-LATEST_WEIGHTS = "latest.safetensors"
 PSEUDO_LABELS = "pseudo-labels"
 _RUN, _STATE, _SCORES = "run.json", "state.pt", "validation.json"
-# The data's id stands for `data`, and `init` is spent once the run has a state.
-_FREE_TO_CHANGE = {"name", "steps", "machine", "data", "init"}
+# The data's id stands for `data`, and a hash of its weights for `loss.vgg`.
+_FREE_TO_CHANGE = {"name", "steps", "machine", "data"}
 
 
 def stage_weights(stage: Stage) -> str:
@@ -53,7 +52,7 @@ class RunFolder:
         return found
 
     def require_continuation(
-        self, config: TrainConfig, data: dict[str, object] | None = None
+        self, config: TrainConfig, inputs: dict[str, object] | None = None
     ) -> None:
         """A run that has saved no state yet has nothing to lose, and may start again as another."""
         earlier = self._description()
@@ -61,9 +60,9 @@ class RunFolder:
             before = TrainConfig.model_validate(earlier["config"])
             changes = list(_differences(before, config))
             changes += [
-                f"the data's {key}: {earlier['data'].get(key)} there, {value} now"
-                for key, value in (data or {}).items()
-                if earlier["data"].get(key) != value
+                f"{key}: {earlier['inputs'].get(key)} there, {value} now"
+                for key, value in (inputs or {}).items()
+                if earlier["inputs"].get(key) != value
             ]
             if changes:
                 headline = f"{self.path} holds another run. What differs:"
@@ -104,11 +103,11 @@ class RunFolder:
         earlier = self._description()
         return earlier["licences"] if earlier and (self.path / _STATE).exists() else None
 
-    def describe(self, config: TrainConfig, data: dict[str, object], licences: Licences) -> None:
+    def describe(self, config: TrainConfig, inputs: dict[str, object], licences: Licences) -> None:
         self.folder.remove(STAGING)
         run = {
             "flaresynth_run": FORMAT_VERSION,
-            "data": data,
+            "inputs": inputs,
             "licences": licences,
             "config": config.model_dump(),
         }
@@ -136,5 +135,6 @@ class RunFolder:
 def _differences(old: TrainConfig, new: TrainConfig) -> Iterator[str]:
     before, after = (flat_settings(c.model_dump(exclude=_FREE_TO_CHANGE)) for c in (old, new))
     for key, value in after.items():
-        if before[key] != value and key != "loss.vgg":  # the same weights may move to a file
+        is_spent = key == "init" and value is None  # the state holds what came of it
+        if before[key] != value and key != "loss.vgg" and not is_spent:
             yield f"{key}: {before[key]} there, {value} now"

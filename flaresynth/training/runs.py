@@ -10,6 +10,7 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState, is_initialized
 
 from flaresynth.dataset.lock import BuildLock
+from flaresynth.depth.gpu_memory import naming_full_gpu
 from flaresynth.errors import InputError
 from flaresynth.pipeline.machines import usable_cores
 from flaresynth.pipeline.runner import Device
@@ -110,14 +111,19 @@ def train(
         else:
             found = open_stored(source, messages, gt)
     loss.layers_add_up, validation = found.layers_add_up, pairs or found.val
-    identity = found.identity() | ({"real photos": photos.id} if photos else {})
+    identity = found.identity() | {
+        "the real photos": photos and photos.id,
+        "loss.vgg's weights": loss.weights_hash(),
+    }
     run.require_continuation(settings, identity)
     messages.say(_describe(settings, network, found, photos, len(validation or ())))
+    _warn_if_mirrored(settings, found, messages)
     checkpoint, main = str(run.path / FINAL_WEIGHTS), accelerator.is_main_process
     if dry_run:
         return TrainResult(checkpoint, found.id, 0, {}, main)
 
-    with ExitStack() as stack:
+    remedy = "Lower batch_size or size, or share the batch between several GPUs."
+    with ExitStack() as stack, naming_full_gpu(remedy):
         if main:
             stack.enter_context(BuildLock(run.folder, messages, "run"))
         trainer = Trainer(settings, network, loss, accelerator)
@@ -149,6 +155,15 @@ def _stage_results(config: TrainConfig, run: RunFolder) -> list[StageResult]:
         StageResult(s.name, len(s.steps), str(run.path / stage_weights(s)), scores.get(s.name, {}))
         for s in config.schedule()
     ]
+
+
+def _warn_if_mirrored(config: TrainConfig, data: TrainingData, messages: Progress) -> None:
+    side = config.scaled_side(min(data.train.arrays(0)["input"].shape[:2]))
+    if side < config.size:
+        messages.warn(
+            f"The first sample's short side is {side} px, so it is mirrored to fill {config.size}. "
+            f"To avoid that, --set size={side}, or enlarge samples with short_side={config.size}."
+        )
 
 
 def _check_real(config: TrainConfig, real: Location | None) -> None:

@@ -18,7 +18,7 @@ from flaresynth.sources.hashing import hash_of
 from flaresynth.sources.pairs import Pair
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.config import load_config
-from flaresynth.training.data import Pairs
+from flaresynth.training.data import validation_pairs
 from flaresynth.training.evaluating import METRICS, evaluate
 from flaresynth.training.evaluation import Evaluation
 from flaresynth.training.inference import restore_pixels
@@ -100,7 +100,7 @@ def score(
             f"score renders every recipe at {probed.size[0]} px from whole photos, so it cannot "
             "judge size or backgrounds.fit. Leave them out of --set."
         )
-    real = Pairs.checked(pairs, messages).pairs
+    real = validation_pairs(pairs, messages).pairs
     trained = []
     for seed in range(seeds):
         seeded = load_recipe(probed, overrides={"seed": given.seed + seed})

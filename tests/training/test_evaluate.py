@@ -264,7 +264,7 @@ def test_csv_names_stay_text():
         (f"{SCORE} --csv gt/gt_000002.png", "not an image or folder"),
         (f"{SCORE} --csv gt", "not an image or folder"),
         (f"{SCORE} --lpips-weights a.pth", "leave one of them out"),
-        ("--pred input --gt gt --lpips-weights absent.pth", "Cannot read the weights absent.pth"),
+        ("--pred input --gt gt --lpips-weights absent.pth", "Cannot read the weights"),
         ("--pred input --gt gt --lpips-weights gt/gt_000002.png", "not a safetensors or PyTorch"),
         ("--pred input --gt gt --lpips-weights other.pth", "does not hold torchvision's AlexNet"),
         ("--pred small --gt gt", "small/2.png is 30×30"),

@@ -156,7 +156,7 @@ def test_only_the_same_stages_and_photos_may_continue(root, unbroken, tmp_path):
     before = files(out)
     with pytest.raises(InputError, match="would move the end of a stage"):
         train(root, out, steps=9)
-    with pytest.raises(InputError, match="the data's real photos"):
+    with pytest.raises(InputError, match="the real photos"):
         train(root, out, real=root / "set/val/hazy")
     assert files(out) == before
 

@@ -2,6 +2,7 @@ import json
 import math
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from test_losses import tiny_vgg
 from world import cli, files, photo, pixels, save, start, wait_until
 
 import flaresynth
@@ -256,6 +258,60 @@ def test_fine_tuning_starts_from_a_checkpoint_and_keeps_its_licences(built, pair
     assert "init: Flare7K flares" in load_checkpoint(tmp_path / "tuned").provenance.licences
     with pytest.raises(InputError, match="Set the network's keys to match"):
         train(pairs, tmp_path / "other", {"init": tmp_path / "moved", "network.width": 8})
+    with pytest.raises(InputError, match=r"init: .* there, .*other now"):
+        train(pairs, tmp_path / "tuned", {"init": tmp_path / "other", "optimizer.rate": 1e-9})
+
+
+def test_perceptual_weights_may_move_but_not_change(built, tmp_path):
+    def run(name):
+        return train(built, tmp_path / "run", {"loss.perceptual": 1, "loss.vgg": tmp_path / name})
+
+    tiny_vgg(tmp_path / "first.pth")
+    tiny_vgg(tmp_path / "other.pth", "D")
+    run("first.pth")
+    (tmp_path / "first.pth").rename(tmp_path / "moved.pth")
+    assert run("moved.pth").steps == 6
+    with pytest.raises(InputError, match=r"loss\.vgg's weights"):
+        run("other.pth")
+
+
+def test_large_pairs_are_trained_on_at_the_scale_at_which_they_are_restored(tmp_path, monkeypatch):
+    ramp = np.arange(256, dtype=np.uint8)[:, None, None].repeat(256, 1).repeat(3, 2)
+    for name in ("input", "gt"):
+        save(tmp_path / f"pairs/{name}/a.png", ramp)
+    spans = []
+    on_batches(monkeypatch, lambda _, batch: spans.append(255 * np.ptp(batch["input"][0].numpy())))
+    train(tmp_path / "pairs", tmp_path / "run", {"short_side": None, "network.working_size": 64})
+    assert spans == pytest.approx([31 * 4] * 6)
+
+
+def test_an_unfinished_run_is_named_when_its_folder_is_loaded(built, tmp_path, capsys):
+    train(built, tmp_path / "run")
+    shutil.copy(tmp_path / "run/model.safetensors", tmp_path)
+    train(built, tmp_path / "run", steps=8)
+    assert load_checkpoint(tmp_path / "run").provenance.steps == 8
+    assert "has not finished" not in capsys.readouterr().err
+    shutil.copy(tmp_path / "model.safetensors", tmp_path / "run")
+    load_checkpoint(tmp_path / "run")
+    assert "is from step 6. The run has not finished" in capsys.readouterr().err
+
+
+def test_val_takes_a_datasets_val_split(world, pairs, tmp_path):
+    stored = world.build(tmp_path / "data", {"splits.val": 2})
+    exported = flaresynth.export(stored, tmp_path / "export", workers=1, progress=False)
+    runs = [train(pairs, tmp_path / "run", val=val) for val in (stored, exported)]
+    assert runs[0].validation["psnr"] == pytest.approx(runs[1].validation["psnr"])
+    with pytest.raises(InputError, match="one split of a dataset"):
+        train(tmp_path / "data/train", tmp_path / "other")
+
+
+def test_a_full_gpu_is_a_message(built, tmp_path, monkeypatch):
+    def fill(*_):
+        raise torch.OutOfMemoryError
+
+    on_batches(monkeypatch, fill)
+    with pytest.raises(FlaresynthError, match="Lower batch_size"):
+        train(built, tmp_path)
 
 
 def test_a_loading_workers_error_is_one_message(dataset, tmp_path):
@@ -278,6 +334,8 @@ def test_a_dry_run_fills_the_cache_and_writes_no_run(world, tmp_path, cache):
         ("flare7kstar", {}, "Did you mean 'flare7k-star'"),
         ("photos", {"data.seed": 1}, "are for a recipe"),
         ("small.yaml", {"data.lights.fvo": 1}, "Did you mean 'fov'"),
+        ("small.yaml", {"size": 64}, "Raise short_side too"),
+        ("small.yaml", {"data.haze.near": 100}, "beyond far's 60"),
         ("small.yaml", {"rate": 1}, "Did you mean 'optimizer.rate'"),
         ("small.yaml", {"loss.perceptual": 1}, "--set loss.vgg=FILE"),
     ],

@@ -67,7 +67,7 @@ def draw_flare(recipe: Recipe, chooser: Chooser, index: int) -> FlareRecord:
     framing = draw_framing(stage("framing"), chooser.photos[choice.background], recipe)
     exposure, lens = stage("exposure"), stage("lens")
     steepness = stage("composite").uniform(*recipe.composite.steepness)
-    clean = lens.chance(recipe.flares.clean)
+    clean = lens.chance(recipe.flares.clean) and chooser.split == "train"
     copies = draw_copies(recipe, chooser, index, chooser.flares[choice.flare], lens)
     dirt = 0 if clean else 1
     return FlareRecord(
