@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import tensorstore
 import xarray
 import zarr
-from world import LAYERS, arrays, cli, files, flip_bit, photo, pixels, save
+from world import LAYERS, arrays, cli, files, flip_bit, photo, pixels, save, wait_until
 
 import flaresynth
 from flaresynth import InputError
@@ -132,6 +133,16 @@ def test_a_stopped_extension_does_not_fix_the_count(world, dataset, tmp_path, mo
         again, fresh = (world.build(out, samples=count) for out in (dataset, tmp_path / str(count)))
         assert again.digest == fresh.digest and arrays(again) == arrays(fresh)
         assert not flaresynth.verify(dataset)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux takes the advice")
+def test_finished_pictures_leave_the_page_cache(world, tmp_path, monkeypatch):
+    dropped = set()
+    monkeypatch.setattr(os, "posix_fadvise", lambda file, *_: dropped.add(os.fstat(file).st_ino))
+    world.build(tmp_path)
+    pictures = {path.stat().st_ino for path in tmp_path.glob("train/*/c/*/0/0/0")}
+    assert len(pictures) == 9
+    wait_until(lambda: pictures <= dropped)
 
 
 def test_building_again_writes_nothing(world, dataset):

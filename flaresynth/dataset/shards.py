@@ -12,6 +12,7 @@ from flaresynth.dataset import chunks
 from flaresynth.dataset.checked import forget_checks
 from flaresynth.dataset.fingerprint import pack_floats, sample_fingerprint
 from flaresynth.dataset.manifest import Layout, Shard, ShardEntry
+from flaresynth.dataset.releasing import release
 from flaresynth.errors import DamagedDataError
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.interface import DEPTHS, PICTURES, ArraySpec, Sample
@@ -78,6 +79,8 @@ def write_shard(
             raise mismatch()
         for writer in writers:
             writer.finish()
+    for name in layout.layers:
+        release(store, paths[name])
     for name, values in records.items():
         store.write(paths[name], chunks.encode_chunk(values))
     count = len(shard.samples)
