@@ -38,7 +38,6 @@ def check_split(split: str, present: Iterable[Split], owner: str) -> Split:
 def to_item(sample: Sample, layers: list[str], index: int, dtype: ItemType) -> Item:
     import torch  # here, so that building and verifying never load it
 
-    keep_freed_memory()
     maps = {name: torch.tensor(sample[name])[None] for name in layers if sample[name].ndim == 2}
     layers = [name for name in layers if name not in maps]
     # One block: the allocator keeps that for the next item, but returns three to the system.
@@ -74,6 +73,7 @@ class Samples(ABC):
 
     def arrays(self, index: int) -> Sample:
         """The layers as they are stored, in NumPy arrays, and `gamma`."""
+        keep_freed_memory()
         names = [*self.plan.layers, "gamma"]
         sample = self._sample(self._position(index), names)
         return {name: sample[name] for name in names}
