@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flaresynth.errors import InputError
 
-_HALF_A_URL = re.compile(r"[a-z][a-z0-9]+:[/\\]")  # one letter is a Windows drive
+_HALF_A_URL = re.compile(r"[a-z][a-z0-9]+:[/\\](?!/)")  # one letter is a Windows drive
 
 
 def local_path(location: str | os.PathLike[str], start: Path = Path()) -> Path:

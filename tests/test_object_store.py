@@ -113,6 +113,12 @@ def test_wrong_places_on_s3_are_named(s3, world):
     assert result.exit_code == 2 and "no-such-bucket" in result.stderr
 
 
+def test_training_reads_a_dataset_on_s3(stored, tmp_path):
+    tiny = {"network.width": 4, "size": 32, "short_side": 32}
+    result = flaresynth.train("lite", stored.path, tmp_path, steps=1, overrides=tiny, workers=0)
+    assert (result.data_id, result.steps) == (stored.id, 1)
+
+
 def test_brackets_in_a_name_are_no_pattern(s3):
     s3.fs.pipe({f"bucket/{name}/lock/1": b"held" for name in ("run[1]", "run1")})
     s3.fs.pipe("bucket/run[1]/locket", b"kept")
