@@ -9,6 +9,11 @@ from flaresynth.errors import InputError
 _HALF_A_URL = re.compile(r"[a-z][a-z0-9]+:[/\\](?!/)")  # one letter is a Windows drive
 
 
+def is_written_as_path(name: str) -> bool:
+    """And so is no model's name on a hub."""
+    return Path(name).is_absolute() or name.startswith((".", "~"))
+
+
 def local_path(location: str | os.PathLike[str], start: Path = Path()) -> Path:
     """Absolute, from `start`. Links keep their names, except those that a `..` climbs out of."""
     text = os.fspath(location)

@@ -92,7 +92,7 @@ def preview(out: str, show: str, count: int | None, as_json: bool, **arguments: 
     from PIL.PngImagePlugin import PngInfo
 
     from flaresynth.report.previewing import preview_flares, preview_samples
-    from flaresynth.sources.fingerprints import SHEET_MARK
+    from flaresynth.sources import marks
     from flaresynth.sources.folder import open_folder
 
     if show == "flares":
@@ -100,7 +100,7 @@ def preview(out: str, show: str, count: int | None, as_json: bool, **arguments: 
     else:
         sheet, result = preview_samples(recipe, count or 4, **arguments)
     data, file, chunks = io.BytesIO(), open_folder(out), PngInfo()
-    chunks.add_text("Title", SHEET_MARK)
+    chunks.add(b"tEXt", marks.SHEET)
     sheet.save(data, "PNG", compress_level=1, pnginfo=chunks)
     file.parent.write(file.name, data.getvalue())
     report(as_json, {"path": file.url, **result}, file.url)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from flaresynth.errors import FlaresynthError, InputError
+from flaresynth.paths import is_written_as_path
 from flaresynth.recipe.models import Depth, DepthKind
 from flaresynth.sources.hashing import hash_of
 from flaresynth.sources.hub import brief, require_reachable
@@ -54,7 +55,7 @@ def identify_depth(depth: Depth) -> DepthSource:
             licence="Apache-2.0",
         )
     folder = Path(depth.model)
-    if folder.is_absolute() or depth.model.startswith((".", "~")):
+    if is_written_as_path(depth.model):
         if not (folder / "config.json").is_file():
             raise InputError(f"depth.model: {folder} is not a model's folder with a config.json.")
         name, revision = folder.name, _folder_hash(folder)

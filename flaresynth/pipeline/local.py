@@ -18,9 +18,17 @@ import psutil
 from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 
-from flaresynth.errors import FlaresynthError, InputError
+from flaresynth.errors import FlaresynthError
 from flaresynth.pipeline import depth_worker
-from flaresynth.pipeline.runner import Device, Runner, Seat, Watch, no_such_device, usable_gpus
+from flaresynth.pipeline.runner import (
+    Device,
+    Runner,
+    Seat,
+    Watch,
+    check_workers,
+    no_such_device,
+    usable_gpus,
+)
 from flaresynth.progress import Progress
 
 _ATTEMPTS = 3
@@ -115,8 +123,7 @@ class _Pool(ThreadPoolExecutor):
 class LocalRunner(Runner):
     def __init__(self, workers: int | None, device: Device, progress: Progress) -> None:
         super().__init__(device, progress)
-        if workers is not None and workers < 1:
-            raise InputError(f"workers must be at least 1, not {workers}.")
+        check_workers(workers)
         self.cores = workers or CPU_COUNT
         self._workers = [_Worker(progress) for _ in range(self.cores)]
         self._depth_workers: list[_Worker] = []

@@ -50,6 +50,11 @@ def check_device(device: Device) -> None:
         raise InputError(f"device must be one of {', '.join(get_args(Device))}, not {device!r}.")
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"workers must be at least 1, not {workers}.")
+
+
 def no_such_device(device: Device, where: str) -> InputError:
     return InputError(f"--device {device}: torch finds no such device {where}. Use auto or cpu.")
 

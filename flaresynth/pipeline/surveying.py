@@ -18,7 +18,7 @@ from flaresynth.progress import Progress, counted
 from flaresynth.recipe.models import CollectionKind, Recipe
 from flaresynth.sources import photos, splitting
 from flaresynth.sources.cache import Cache
-from flaresynth.sources.fingerprints import SHEET_MARK, Fingerprint
+from flaresynth.sources.fingerprints import OWN_SHEET, Fingerprint
 from flaresynth.sources.flare_layouts import LICENCES, Library, Members
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.hashing import hash_of
@@ -49,7 +49,7 @@ class _Files:
 
     def get(self, source: str, path: str) -> File | None:
         sha256, width, height, problem = self.found[source][path]
-        if problem == SHEET_MARK:
+        if problem == OWN_SHEET:
             return None
         if problem:
             self.unusable.append(Skipped(source=source, path=path, reason=problem))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from flaresynth.errors import InputError
+from flaresynth.sources import marks
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.folder import Folder, Stamp
 from flaresynth.sources.hashing import hash_of
@@ -13,9 +14,8 @@ from flaresynth.sources.images import UnreadableError
 from flaresynth.sources.inventory import File
 
 MAX_FILE_BYTES = 2 * 1024**3
-SHEET_MARK = "a sheet of flaresynth preview"
-"""Its PNG title, so that one which is written among the inputs does not become one."""
-_HEADER_BYTES = 128
+OWN_SHEET = "a sheet of flaresynth preview"
+"""The problem of one that lies among the inputs, which must not become one."""
 
 Check = Callable[[bytes], tuple[int, int]]
 """Gives a file's width and height, or raises `UnreadableError`."""
@@ -35,8 +35,8 @@ def examine(folder: Folder, sizes: dict[str, int], check: Check) -> dict[str, Fi
             if size > MAX_FILE_BYTES:
                 raise UnreadableError(f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
             data = folder.read(path)
-            if SHEET_MARK.encode() in data[:_HEADER_BYTES]:
-                raise UnreadableError(SHEET_MARK)
+            if marks.has_mark(data, marks.SHEET):
+                raise UnreadableError(OWN_SHEET)
             found[path] = Fingerprint(hashlib.sha256(data).hexdigest(), *check(data))
         except UnreadableError as error:
             found[path] = Fingerprint(problem=str(error))

@@ -53,9 +53,9 @@ def _plain(name: str) -> str:
 
 def find_library(named: Folder) -> Library:
     named.require("flares")
-    # A link hides the names that tell the layout.
-    is_in_library = _plain(named.resolved().name) in {*_LAYERS, *_KIND_BY_FOLDER, _REFLECTIVE}
-    root, files = _library_files(named.resolved() if is_in_library else named)
+    real = named.resolved()  # a link hides the names that tell the layout
+    is_in_library = _plain(real.name) in {*_LAYERS, *_KIND_BY_FOLDER, _REFLECTIVE}
+    root, files = _library_files(real if is_in_library else named)
     flares, lights, reflective = (defaultdict[Folder, list[str]](list) for _ in range(3))
     wu, loose = [], []
     for path in files:

@@ -102,7 +102,7 @@ def _final_weights(run: Path) -> Path:
 
 
 def _steps(file: Path) -> int:
-    text = _read(file)[1]
+    text = _read(file, header_only=True)[1]
     return _parse(text, file).provenance.steps if text else 0
 
 
@@ -115,14 +115,15 @@ def _find(path: Path) -> Path:
     return path
 
 
-def _read(file: Path) -> tuple[dict[str, Tensor], str | None]:
+def _read(file: Path, *, header_only: bool = False) -> tuple[dict[str, Tensor], str | None]:
     """The file's content, and our metadata if it has any."""
     with file.open("rb") as stream:
         is_safetensors = stream.read(9)[8:] == b"{"  # its header's length, then JSON
     if is_safetensors:
         try:
             with safetensors.safe_open(file, "pt") as opened:
-                weights = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
+                keys = [] if header_only else opened.keys()
+                weights = {key: opened.get_tensor(key) for key in keys}
                 return weights, (opened.metadata() or {}).get(_METADATA_KEY)
         except safetensors.SafetensorError as error:
             raise InputError(f"The checkpoint {file} is cut off or damaged ({error}).") from None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flaresynth import __version__
 from flaresynth.errors import InputError
 from flaresynth.paths import local_path
+from flaresynth.pipeline.runner import check_workers
 from flaresynth.progress import Progress, counted
 from flaresynth.sources.folder import open_folder
 from flaresynth.sources.hashing import hash_of
@@ -67,8 +68,7 @@ def evaluate(
     preds = [pred] if isinstance(pred, str | os.PathLike) else list(pred)
     if not preds:
         raise InputError("Give at least one folder of predictions.")
-    if workers is not None and workers < 1:
-        raise InputError(f"workers must be at least 1, not {workers}.")
+    check_workers(workers)
     reporter = Progress(progress)
     if gt is None:
         if mask is not None or lpips_weights is not None:

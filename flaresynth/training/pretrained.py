@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 
 from flaresynth.errors import InputError
-from flaresynth.paths import local_path
+from flaresynth.paths import is_written_as_path, local_path
 from flaresynth.sources.hub import brief, require_reachable
 
 ALEXNET_HASH_PREFIX = "7be5be79"
@@ -26,8 +26,8 @@ _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 def fetch_vgg(name: str) -> Path:
     """The file that a hub name or a path means. A copy on this machine needs no network."""
-    path, is_path = local_path(name), Path(name).is_absolute() or name.startswith((".", "~"))
-    if is_path or path.suffix.lower() in _WEIGHT_SUFFIXES:
+    path = local_path(name)
+    if is_written_as_path(name) or path.suffix.lower() in _WEIGHT_SUFFIXES:
         if not path.is_file():
             raise InputError(f"loss.vgg: {path} is not a file.")
         return path

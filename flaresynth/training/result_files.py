@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
+from flaresynth.sources import marks
 from flaresynth.sources.folder import LocalFolder
 
-_MARK = b"Software\0flaresynth restore"
-_HEADER_BYTES = 128
 _PERCEPTUAL_INTENT = b"\0"
 
 
 def write_result(path: Path, pixels: NDArray[np.uint8]) -> None:
     chunks = PngImagePlugin.PngInfo()
     chunks.add(b"sRGB", _PERCEPTUAL_INTENT)
-    chunks.add(b"tEXt", _MARK)
+    chunks.add(b"tEXt", marks.RESULT)
     with LocalFolder(str(path.parent)).writer(path.name) as file:
         # On photos, run-length coding packs about as tightly as the default in far less time.
         Image.fromarray(pixels).save(file, "PNG", pnginfo=chunks, compress_type=zlib.Z_RLE)
@@ -27,4 +26,4 @@ def is_result(path: Path) -> bool:
     if path.suffix.lower() != ".png" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return _MARK in file.read(_HEADER_BYTES)
+        return marks.has_mark(file.read(marks.HEADER_BYTES), marks.RESULT)

@@ -158,6 +158,8 @@ def _stage_results(config: TrainConfig, run: RunFolder) -> list[StageResult]:
 
 
 def _warn_if_mirrored(config: TrainConfig, data: TrainingData, messages: Progress) -> None:
+    if config.short_side:  # which is never below the size
+        return
     side = config.scaled_side(min(data.train.arrays(0)["input"].shape[:2]))
     if side < config.size:
         messages.warn(

@@ -264,7 +264,7 @@ def test_csv_names_stay_text():
         (f"{SCORE} --csv gt/gt_000002.png", "not an image or folder"),
         (f"{SCORE} --csv gt", "not an image or folder"),
         (f"{SCORE} --lpips-weights a.pth", "leave one of them out"),
-        ("--pred input --gt gt --lpips-weights absent.pth", "Cannot read the weights"),
+        ("--pred input --gt gt --lpips-weights absent.pth", "Cannot read the weights {absent}"),
         ("--pred input --gt gt --lpips-weights gt/gt_000002.png", "not a safetensors or PyTorch"),
         ("--pred input --gt gt --lpips-weights other.pth", "does not hold torchvision's AlexNet"),
         ("--pred small --gt gt", "small/2.png is 30×30"),
@@ -276,7 +276,7 @@ def test_mistakes_are_named(folders, arguments, message):
     save("small/2.png", flat(0, 30))
     save("fourth/4.png", flat(0))
     torch.save({"features.0.weight": torch.zeros(64, 3, 11, 11)}, "other.pth")
-    assert message in run(arguments, status=2).stderr
+    assert message.format(absent=Path.cwd() / "absent.pth") in run(arguments, status=2).stderr
 
 
 @pytest.mark.parametrize("shape", [(31, 31), (70, 101)])
