@@ -3,6 +3,7 @@
 torch's own Muon refuses convolutions, and computes in bfloat16, which most CPUs emulate slowly.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
@@ -19,16 +20,17 @@ def suits_muon(weights: Tensor) -> bool:
     return weights.ndim > 1 and min(weights.shape[:2]) >= _NARROWEST
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """Bring every singular value that is not tiny close to 1, by Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Bring each singular value that is not tiny close to 1, in a batch of matrices."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     a, b, c = _QUINTIC
-    matrix = matrix / (matrix.norm() + 1e-9)
-    for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-9)
+    for _ in range(_ITERATIONS):  # Newton-Schulz steps
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=a)
+    return matrices
 
 
 class Muon(torch.optim.Optimizer):
@@ -38,14 +40,24 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            # On a GPU, launching a kernel costs more than these small products, so weights of one
+            # shape are updated together. Frozen and unused weights have no gradient.
+            by_shape = defaultdict[torch.Size, list[Tensor]](list)
             for weights in group["params"]:
-                if weights.grad is None:  # frozen, or not used by this loss
-                    continue
-                state = self.state[weights]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weights)
-                state["momentum"].lerp_(weights.grad, 1 - _MOMENTUM)
-                ahead = weights.grad.lerp(state["momentum"], _MOMENTUM).flatten(1)
-                # This makes a step about as long as Adam's at the same rate.
-                length = 0.2 * max(ahead.shape) ** 0.5 * group["lr"]
-                weights.sub_(orthogonalised(ahead).reshape(weights.shape), alpha=length)
+                if weights.grad is not None:
+                    by_shape[weights.shape].append(weights)
+            for alike in by_shape.values():
+                self._update(alike, group["lr"])
+
+    def _update(self, alike: list[Tensor], rate: float) -> None:
+        for weights in alike:
+            if not self.state[weights]:
+                self.state[weights]["momentum"] = torch.zeros_like(weights)
+        gradients = [weights.grad for weights in alike if weights.grad is not None]
+        momenta = [self.state[weights]["momentum"] for weights in alike]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
+        # This makes a step about as long as Adam's at the same rate.
+        length = 0.2 * max(ahead.shape[1:]) ** 0.5 * rate
+        steps = orthogonalised(ahead).reshape(len(alike), *alike[0].shape)
+        torch._foreach_sub_(alike, steps.unbind(), alpha=length)

@@ -31,7 +31,7 @@ from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.config.settings import Optimizer
 from flaresynth.training.data.batches import Batches
 from flaresynth.training.data.datasets import open_stored
-from flaresynth.training.loop.muon import orthogonalised
+from flaresynth.training.loop.muon import Muon, orthogonalised
 from flaresynth.training.loop.trainer import Trainer
 
 # Uformer has stochastic depth and U-Net batch norm, so they have state beside their weights.
@@ -191,11 +191,31 @@ def test_the_checkpoint_is_the_moving_average(built, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(16, 144), (96, 32)])
 def test_muon_steps_along_the_gradients_singular_vectors(shape):
-    gradient = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
-    gains = left.T @ orthogonalised(gradient) @ right.T
-    assert gains.diag().min() > 0.6 and gains.diag().max() < 1.3
-    assert (gains - gains.diag().diag()).abs().max() < 1e-3
+    gradients = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    gradients[1] *= 1000  # one matrix's size must not affect another's step
+    for gradient, step in zip(gradients, orthogonalised(gradients), strict=True):
+        left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+        gains = left.T @ step @ right.T
+        assert gains.diag().min() > 0.6 and gains.diag().max() < 1.3
+        assert (gains - gains.diag().diag()).abs().max() < 1e-3
+
+
+def test_muon_updates_weights_together_as_it_would_alone():
+    def trained(groups):
+        generator = torch.Generator().manual_seed(0)
+        weights = [torch.zeros(16, side, 3, 3, requires_grad=True) for side in (16, 32, 16)]
+        optimizers = [Muon([weights[k] for k in group]) for group in groups]
+        for _ in range(3):
+            for each in weights:
+                each.grad = torch.randn(each.shape, generator=generator)
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = 0.01
+                optimizer.step()
+        return torch.cat([each.flatten() for each in weights])
+
+    together = trained([[0, 1, 2]])
+    assert together.abs().mean() > 1e-3
+    torch.testing.assert_close(together, trained([[0], [1], [2]]))
 
 
 def test_worked_learning_rates():
