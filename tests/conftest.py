@@ -97,6 +97,20 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
+def tiny_inception(monkeypatch):
+    """Replace Inception, which is a download, by a network whose features are mean colours."""
+    import torch
+
+    class MeanColours(torch.nn.Module):
+        def forward(self, pictures):
+            return [pictures.float().mean((2, 3))]
+
+    monkeypatch.setattr(
+        "torch_fidelity.FeatureExtractorInceptionV3", lambda *_, **__: MeanColours()
+    )
+
+
+@pytest.fixture
 def plugin(tmp_path):
     """Write and load a plug-in file. Whatever the test registers is forgotten afterwards."""
     from flaresynth.plugins import registry

@@ -114,8 +114,8 @@ def evaluate(
     """Score predictions by PSNR, SSIM, LPIPS and more.
 
     Files match by stem, or else by number: input_000002.png with gt_000002.png. The files of NHR,
-    NHM, NHC and RESIDE match by their own rules. Without --gt, the scores are NIQE and MUSIQ-AVA,
-    which need the extra flaresynth[quality].
+    NHM, NHC and RESIDE match by their own rules. Without --gt, the scores are NIQE and MUSIQ-AVA.
+    MUSIQ-AVA needs the extra flaresynth[quality].
 
     \b
     Examples:

@@ -24,26 +24,18 @@ from flaresynth.cli import completions, options
     "--samples", default=500, show_default=True, help="The most pictures to take from each set."
 )
 @click.option(
-    "--model",
-    default="facebook/dinov2-small",
-    show_default=True,
-    type=completions.PATH,
-    metavar="NAME|DIR",
-    help="The DINO model whose features give the kernel distance.",
-)
-@click.option("--fid/--no-fid", default=True, help="Compute FID, which downloads Inception.")
-@click.option(
     "--fid-weights",
     type=completions.PATH,
     metavar="FILE",
     help="A local copy of Inception's weights.",
 )
-@options.device("Where the networks run.")
+@options.device("Where Inception runs.")
 @options.as_json
 def realism(as_json: bool, **arguments: Any) -> None:
-    """Measure how far a dataset's inputs are from real photos. Lower is closer.
+    """Compute the FID between a dataset's inputs and real photos. Lower is closer.
 
-    DATASET may also be a folder of pairs or of images.
+    DATASET may also be a folder of pairs or of images. This needs the extra flaresynth[fid]. To
+    choose between recipes, use `score`: a low FID does not show that data trains a good network.
 
     \b
     Example:
@@ -52,20 +44,8 @@ def realism(as_json: bool, **arguments: Any) -> None:
     from flaresynth.training.evaluation.realism.measure import realism as measure
 
     result = measure(**arguments)
-    ours, real = result.dataset, result.real
-    fid = (
-        f"not computed. {result.not_computed['fid']}" if result.fid is None else f"{result.fid:.2f}"
-    )
-    options.report(
-        as_json,
-        asdict(result),
-        f"Kernel distance  {result.kernel_distance:.3f} ({result.model})",
-        f"FID              {fid}",
-        f"{'':15}{'dataset':>9}{'real':>9}",
-        f"{'Pictures':15}{ours.count:9,}{real.count:9,}",
-        f"{'Brightness':15}{ours.brightness:9.3f}{real.brightness:9.3f}",
-        f"{'Dark channel':15}{ours.dark_channel:9.3f}{real.dark_channel:9.3f}",
-    )
+    counts = f"{result.dataset_count:,} pictures and {result.real_count:,} real photos"
+    options.report(as_json, asdict(result), f"FID {result.fid:.2f}, between {counts}")
 
 
 COMMANDS = (realism,)

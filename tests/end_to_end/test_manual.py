@@ -15,7 +15,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from distributed import LocalCluster
 from drives import write_drive, write_kitti
 from ruamel.yaml import YAML
@@ -30,7 +29,7 @@ SIDE = 32
 OFFLINE = {
     "evaluate": ["--no-lpips", "--json"],
     "score": ["--no-lpips", "--samples", 16, "--json"],
-    "realism": ["--no-fid", "--model", "tiny-dino", "--json"],
+    "realism": ["--json"],
     "train": ["--workers", 0],
 }
 
@@ -185,12 +184,7 @@ def test_the_restore_guide():
     assert np.array_equal(written, variables["clean"])
 
 
-def test_the_evaluate_guide():
-    from transformers import Dinov2Config, Dinov2Model
-
-    torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
-    Dinov2Model(config).save_pretrained("tiny-dino")
+def test_the_evaluate_guide(tiny_inception):
     mask = np.zeros((80, 96, 3), np.uint8)
     mask[:20], mask[20:30] = (255, 255, 0), (255, 0, 0)
     for number in range(2):
@@ -205,7 +199,7 @@ def test_the_evaluate_guide():
     scores = [result["g_psnr"] for result in json.loads(printed["evaluate"])["results"]]
     assert scores == pytest.approx(20 * np.log10([255 / 20, 255 / 2]))
     assert len(json.loads(printed["score"])["checkpoints"]) == 3
-    assert json.loads(printed["realism"])["real"]["count"] == 3
+    assert json.loads(printed["realism"])["real_count"] == 3
 
 
 def test_the_share_guide(monkeypatch):

@@ -14,6 +14,7 @@ from flaresynth.sources.pairs.masks import recognise_masks
 from flaresynth.sources.pairs.pairing import describe_unmatched
 from flaresynth.training.evaluation.cases import Cases, find_cases
 from flaresynth.training.evaluation.comparing import LoadedLpips, compare_with_truth, load_lpips
+from flaresynth.training.evaluation.quality.scoring import score_without_truth
 from flaresynth.training.evaluation.results import Evaluation
 
 
@@ -34,8 +35,8 @@ def evaluate(
     Flare7K's, which colour a flare's regions, give G-PSNR and S-PSNR. FlareX's, which are white on
     the pixels to leave out, give the masked PSNR. With `luma`, PSNR and SSIM are those of the Y
     channel, as in BasicSR. `lpips_weights` is a local copy of torchvision's AlexNet, which is
-    otherwise downloaded. Without `gt`, the scores are NIQE and MUSIQ-AVA, which need the `quality`
-    extra.
+    otherwise downloaded. Without `gt`, the scores are NIQE and MUSIQ-AVA. MUSIQ-AVA needs the
+    `quality` extra.
     """
     methods: list[tuple[str | None, Location]]
     if isinstance(pred, Mapping):
@@ -101,8 +102,6 @@ class Scorer:
         reporter = Progress(self.progress)
         if found.has_truth:
             return compare_with_truth(found, self._lpips, reporter, self.workers, luma=self.luma)
-        from flaresynth.training.evaluation.quality import score_without_truth  # it needs torch
-
         return score_without_truth(found, reporter)
 
     @cached_property

@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from world import cli, write_flat_images
+from world import cli, photo, save, write_flat_images
 
 from flaresynth import InputError, evaluate
 from flaresynth.progress import Progress
 from flaresynth.training.data.datasets import open_stored, open_validation
+from flaresynth.training.evaluation.quality.niqe import niqe
 
 QUIET = Progress(False)
 
@@ -95,51 +96,52 @@ def test_unreal_nh_trains_on_train_and_validates_on_val(tmp_path):
 
 @pytest.fixture
 def pyiqa(tmp_path, monkeypatch):
-    """A stand-in with pyiqa's interface. Its NIQE is the mean red, and its MUSIQ the mean blue."""
+    """A stand-in with pyiqa's interface. Its MUSIQ is the mean of the blue channel."""
 
     def create_metric(metric_name, as_loss=False, device=None):
         print("Downloading")
-        if metric_name in module.offline:
+        assert metric_name == "musiq-ava"
+        if module.offline:
             raise OSError("no route")
 
         def metric(batch):
             assert (batch.shape, batch.dtype) == ((1, 3, 400, 600), torch.float32)
-            mean = batch[:, {"niqe": 0, "musiq-ava": 2}[metric_name]].mean().view(1, 1)
-            return mean if mean else mean / 0
+            return batch[:, 2].mean().view(1, 1)
 
         return metric
 
-    module = SimpleNamespace(create_metric=create_metric, offline=(), __version__="0.1.16")
+    module = SimpleNamespace(create_metric=create_metric, offline=False, __version__="0.1.16")
     monkeypatch.setitem(sys.modules, "pyiqa", module)
     monkeypatch.chdir(tmp_path)
     write_flat_images(tmp_path, "real/real_002.jpg real/real_010.jpg real/real_095.jpg", value=51)
-    write_flat_images(tmp_path, "out/real_002.png", size=(30, 70), value=204)
-    write_flat_images(tmp_path, "out/real_010.png", value=0)
+    save(tmp_path / "out/real_002.png", photo(0, 600, 400))
+    write_flat_images(tmp_path, "out/real_010.png", size=(30, 70), value=0)
     return module
 
 
 def test_without_ground_truth_the_scores_are_niqe_and_musiq(pyiqa, tmp_path):
     flags = ["evaluate", "--pred=real", "--pred=out"]
     result = json.loads(cli(*flags, "--json", "--csv=scores.csv").stdout)
-    scores = [each[key] for each in result["results"] for key in ("niqe", "musiq_ava")]
-    assert scores == pytest.approx([0.2, 0.2, 0.8, 0.8], abs=1e-5)
-    assert result["count"] == 2 and result["results"][1]["counts"]["niqe"] == 1
+    flat, textured = result["results"]
+    expected = niqe(photo(0, 600, 400))
+    assert (flat["niqe"], textured["niqe"], textured["counts"]["niqe"]) == (None, expected, 1)
+    blue = photo(0, 600, 400)[..., 2].mean() / 255
+    assert [flat["musiq_ava"], textured["musiq_ava"]] == pytest.approx([0.2, blue / 2], abs=1e-5)
+    assert result["count"] == 2 and "flat" in result["not_computed"]["niqe"]
     assert "real_095.jpg has no match" in result["unmatched"][0]
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text("utf-8-sig").splitlines()))
-    assert [row["niqe"] and round(float(row["niqe"]), 3) for row in rows] == [0.2, 0.2, 0.8, ""]
-    assert cli(*flags).stdout.splitlines()[2].split() == ["MUSIQ-AVA", "2", "0.2000", "0.8000"]
-
-
-def test_what_cannot_be_loaded_is_named(pyiqa, monkeypatch):
-    pyiqa.offline = ("musiq-ava",)
-    scores = evaluate("real").summary()
-    assert scores["niqe"] and scores["musiq_ava"] is None
-    assert "no route" in scores["not_computed"]["musiq_ava"]
-    pyiqa.offline = ("niqe", "musiq-ava")
-    with pytest.raises(InputError, match="cannot load niqe: no route"):
-        evaluate("real")
+    assert [row["niqe"] and float(row["niqe"]) for row in rows] == ["", "", expected, ""]
+    assert cli(*flags).stdout.splitlines()[2].split()[:3] == ["MUSIQ-AVA", "2", "0.2000"]
     with pytest.raises(InputError, match=r"needs? the ground truth"):
         evaluate("real", mask="out")
+
+
+def test_niqe_needs_no_pyiqa_and_a_missing_musiq_is_explained(pyiqa, monkeypatch):
+    pyiqa.offline = True
+    scores = evaluate("out").summary()
+    assert scores["niqe"] and scores["musiq_ava"] is None
+    assert "no route" in scores["not_computed"]["musiq_ava"]
     monkeypatch.setitem(sys.modules, "pyiqa", None)
-    with pytest.raises(InputError, match=r"--gt.*flaresynth\[quality\]"):
-        evaluate("real")
+    without = evaluate("out").summary()
+    assert without["niqe"] == scores["niqe"]
+    assert "flaresynth[quality]" in without["not_computed"]["musiq_ava"]

@@ -21,44 +21,27 @@ from flaresynth.sources.own_outputs import find_real_photos
 from flaresynth.sources.pairs.files import ImageFile
 from flaresynth.sources.pairs.layouts import find_split, holds_pairs
 from flaresynth.sources.pairs.pair_set import find_splits
-from flaresynth.training.evaluation.realism.distances import (
+from flaresynth.training.evaluation.realism.fid import (
     Floats,
     Pixels,
-    brightness_and_dark_channel,
+    extract_features,
     frechet_distance,
-    kernel_distance,
+    load_inception,
 )
-from flaresynth.training.evaluation.realism.features import Extractor, load_dino, load_inception
 
-MODEL, SAMPLES, MAX_SAMPLES = "facebook/dinov2-small", 500, 10_000
+SAMPLES, MAX_SAMPLES = 500, 10_000
 _BATCH_SIZE, _LARGEST_SIDE = 8, 2048
 
 _Loaders = list[Callable[[], Pixels]]
 
 
 @dataclass(frozen=True)
-class SetStatistics:
-    """Describes one set of pictures. The levels run from 0 to 1."""
-
-    count: int
-    brightness: float
-    """The median of the pictures' mean levels."""
-    dark_channel: float
-    """The median of the pictures' mean dark channels, which haze raises."""
-
-
-@dataclass(frozen=True)
 class Realism:
-    """The distances between a dataset and real photos. Lower is closer."""
-
-    kernel_distance: float
-    fid: float | None
-    dataset: SetStatistics
-    real: SetStatistics
-    model: str
-    """The DINO model whose features give the kernel distance."""
-    not_computed: dict[str, str]
-    """The reason for each distance that is None."""
+    fid: float
+    """The distance between the dataset and the real photos. Lower is closer."""
+    dataset_count: int
+    """The number of pictures that were taken from the dataset."""
+    real_count: int
 
 
 def realism(
@@ -67,13 +50,15 @@ def realism(
     *,
     split: str = "train",
     samples: int = SAMPLES,
-    model: str = MODEL,
-    fid: bool = True,
     fid_weights: Location | None = None,
     device: Device = "auto",
     progress: bool = True,
 ) -> Realism:
-    """Compare up to `samples` pictures of each set: a dataset, or a folder of pairs or images."""
+    """Compute the FID between two sets, from up to `samples` pictures of each.
+
+    A set is a dataset, or a folder of pairs or of images. `fid_weights` is a local copy of
+    Inception's weights, which are otherwise downloaded.
+    """
     if not 2 <= samples <= MAX_SAMPLES:
         raise InputError(f"samples must be from 2 to {MAX_SAMPLES:,}, not {samples}.")
     find_real = partial(find_real_photos, progress=Progress(progress))
@@ -81,31 +66,11 @@ def realism(
         _picture_loaders(dataset, split, samples, find_files),
         _picture_loaders(real, split, samples, find_real),
     ]
-    torch_device, not_computed = choose_device(device), {}
-    extractors: dict[str, Extractor] = {"statistics": brightness_and_dark_channel}
-    try:
-        if not fid:
-            raise InputError("Switched off.")
-        weights = local_path(fid_weights) if fid_weights else None
-        extractors["fid"] = load_inception(weights, torch_device)
-    except InputError as error:
-        if fid_weights:
-            raise
-        not_computed["fid"] = str(error)
-    extractors["dino"] = load_dino(str(model), torch_device)
-    ours, theirs = (_features(loaders, extractors, Progress(progress)) for loaders in sets)
-    return Realism(
-        kernel_distance(ours["dino"], theirs["dino"]),
-        frechet_distance(ours["fid"], theirs["fid"]) if "fid" in extractors else None,
-        _statistics(ours["statistics"]),
-        _statistics(theirs["statistics"]),
-        str(model),
-        not_computed,
-    )
-
-
-def _statistics(rows: Floats) -> SetStatistics:
-    return SetStatistics(len(rows), *np.median(rows, axis=0).tolist())
+    torch_device = choose_device(device)
+    inception = load_inception(local_path(fid_weights) if fid_weights else None).to(torch_device)
+    extract = partial(extract_features, inception, device=torch_device)
+    ours, theirs = (_features(loaders, extract, Progress(progress)) for loaders in sets)
+    return Realism(frechet_distance(ours, theirs), len(ours), len(theirs))
 
 
 def _picture_loaders(
@@ -150,13 +115,11 @@ def _read(file: ImageFile) -> Pixels:
 
 
 def _features(
-    loaders: _Loaders, extractors: dict[str, Extractor], progress: Progress
-) -> dict[str, Floats]:
-    rows: dict[str, list[Floats]] = {name: [] for name in extractors}
+    loaders: _Loaders, extract: Callable[[list[Pixels]], Floats], progress: Progress
+) -> Floats:
+    rows = []
     with progress.bar("Measuring", len(loaders), "pictures") as bar:
         for batch in in_batches(loaders, _BATCH_SIZE):
-            pictures = [load() for load in batch]
-            for name, extract in extractors.items():
-                rows[name].append(extract(pictures))
+            rows.append(extract([load() for load in batch]))
             bar.update(len(batch))
-    return {name: np.concatenate(parts) for name, parts in rows.items()}
+    return np.concatenate(rows)

@@ -1,0 +1,1 @@
+"""Scores images that have no ground truth."""
