@@ -21,6 +21,7 @@ from flaresynth.execution.devices import Device, Gpus, find_gpus, report_gpus
 from flaresynth.execution.environment import library_versions
 from flaresynth.execution.runner import Phase, Runner, run_in_worker
 from flaresynth.progress import Progress
+from flaresynth.sources.folder import Folder
 
 _CPU_DEPTH_BYTES = 4 * 10**9
 _DECODING_THREADS_PER_GPU = 4
@@ -67,9 +68,11 @@ def _differing(theirs: dict[str, str], ours: dict[str, str]) -> str:
     return ", ".join(f"{name} {theirs.get(name)} (here {ours[name]})" for name in changed)
 
 
-class ClusterRunner(Runner):
-    is_remote = True
+def _read_and_write(folder: Folder, path: str) -> None:
+    folder.write(path, folder.read(path))
 
+
+class ClusterRunner(Runner):
     def __init__(self, cluster: Any, device: Device, progress: Progress) -> None:
         super().__init__(device, progress)
         self._owns_client = isinstance(cluster, str)
@@ -127,6 +130,21 @@ class ClusterRunner(Runner):
                     most=20,
                 )
             )
+
+    def require_shared(self, folders: dict[str, Folder]) -> None:
+        tokens = {name: f"{f.staging}/{uuid.uuid4().hex}.partial" for name, f in folders.items()}
+        try:
+            for name, folder in folders.items():
+                folder.write(tokens[name], b"seen")
+            self.require_visible(
+                {
+                    f"{name} at {folder}": functools.partial(_read_and_write, folder, tokens[name])
+                    for name, folder in folders.items()
+                }
+            )
+        finally:
+            for name, folder in folders.items():
+                folder.remove(tokens[name])
 
     def choose_depth_workers(self) -> list[DepthWorker]:
         workers = self._workers()

@@ -25,6 +25,7 @@ from flaresynth.execution.devices import Device, find_gpus, report_gpus
 from flaresynth.execution.runner import Phase, Runner, check_workers, run_in_worker
 from flaresynth.progress import Progress, counted
 from flaresynth.resources import THREAD_VARIABLES, allow_open_files, usable_cores, usable_memory
+from flaresynth.sources.folder import Folder
 
 _ATTEMPTS = 3
 _BYTES_PER_WORKER = 500 * 10**6
@@ -205,6 +206,9 @@ class LocalRunner(Runner):
 
     def require_visible(self, probes: dict[str, Callable[[], object]]) -> None:
         """Local workers see what this process sees."""
+
+    def require_shared(self, folders: dict[str, Folder]) -> None:
+        """Local workers use this process's folders."""
 
     def close(self) -> None:
         _close_all(self._processes)

@@ -15,6 +15,7 @@ from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.execution.depth_worker import DepthWorker
 from flaresynth.execution.devices import Device, check_device
 from flaresynth.progress import Progress
+from flaresynth.sources.folder import Folder
 
 Result = TypeVar("Result")
 Item = TypeVar("Item")
@@ -114,7 +115,6 @@ class Phase:
 class Runner(ABC):
     """Runs each phase's tasks as a Dask graph."""
 
-    is_remote = False
     cores = 1
     """How many of this machine's cores the tasks may use together."""
 
@@ -164,6 +164,10 @@ class Runner(ABC):
     @abstractmethod
     def require_visible(self, probes: dict[str, Callable[[], object]]) -> None:
         """Raise unless every worker can call every probe. A key names what its probe reads."""
+
+    @abstractmethod
+    def require_shared(self, folders: dict[str, Folder]) -> None:
+        """Raise unless every worker reads and writes these same folders, and not local copies."""
 
     @abstractmethod
     def close(self) -> None: ...

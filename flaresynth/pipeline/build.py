@@ -35,8 +35,9 @@ from flaresynth.execution.disk_space import Demand, require_space, shortages
 from flaresynth.execution.machines import open_runner
 from flaresynth.execution.runner import Runner, Task
 from flaresynth.paths import Location
+from flaresynth.pipeline.missing import find_missing
 from flaresynth.pipeline.plan import Job, plan_job, require_readable_manifest
-from flaresynth.pipeline.prepare import cache_to_share, fill_cache, find_missing, require_shared
+from flaresynth.pipeline.prepare import cache_to_share, fill_cache
 from flaresynth.pipeline.workers.shards import BuildRun, ShardState, check_shard, render_shard
 from flaresynth.progress import counted, format_bytes
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
@@ -132,16 +133,16 @@ def build_job(
                 if s.samples.stop > earlier.manifest.samples[s.split]
             }
         missing = find_missing(job.assets, _needs(job, todo, like), None)
-        demands = [_demand(plan, store, todo), missing.demand(job.assets)]
+        demands = [_demand(plan, store, todo), missing.demand()]
         if dry_run:
-            runner.progress.say("\n".join([missing.describe(job.assets), *shortages(demands)]))
+            runner.progress.say("\n".join([missing.describe(), *shortages(demands)]))
             return result
         require_space(demands)
 
     with BuildLock(store, runner.progress) as lock:
         job, earlier = _continue(job, store)  # another build may have run meanwhile
         store.remove(STAGING)
-        require_shared(runner, {"the output": store, **cache_to_share(job.assets.cache)})
+        runner.require_shared({"the output": store, **cache_to_share(job.assets.cache)})
         states = _check_shards(job.plan, store, earlier, runner)
         kept = sum(state.completes(shard) for shard, state in states.items())
         try:
@@ -242,8 +243,8 @@ def _render_missing(
             + (f", of which {damaged:,} damaged." if damaged else ".")
         )
     missing = find_missing(job.assets, _needs(job, todo, like), runner)
-    runner.progress.say(missing.describe(job.assets))
-    require_space([_demand(job.plan, store, todo), missing.demand(job.assets)])
+    runner.progress.say(missing.describe())
+    require_space([_demand(job.plan, store, todo), missing.demand()])
     fill_cache(job.assets, missing, runner)
 
     store.write(PLAN, to_json(job.plan), sync=True)

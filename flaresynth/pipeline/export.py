@@ -239,7 +239,7 @@ def _export(
         write_source_plan(out, plan)
         try:
             if batches:
-                _require_shared_output(out, runner)
+                runner.require_shared({"the output": out})
                 starts = {batch.split: batch.samples[0][0] for batch in reversed(batches)}
                 source.prepare({s: range(start, counts[s]) for s, start in starts.items()})
                 _require_room(run, batches, total, runner)
@@ -250,13 +250,6 @@ def _export(
             open_samples.cache_clear()
         finish_export(out, plan, names)
     return total
-
-
-def _require_shared_output(out: Folder, runner: Runner) -> None:
-    if runner.is_remote:
-        from flaresynth.pipeline.prepare import require_shared  # the renderer is slow to import
-
-        require_shared(runner, {"the output": out})
 
 
 def _names(source: _Stored | _Rendered, split: Split, settings: ExportSettings) -> list[str]:

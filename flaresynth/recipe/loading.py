@@ -72,8 +72,9 @@ def load_recipe(
             overlays[0].values["backgrounds", "fit"] = recipe.backgrounds.fit
     for section in _LICENSED:
         _drop_outdated_licence(section, overlays)
-    loaded = RECIPES.validate(overlays)
-    refuse_unread_keys(loaded, RECIPES.merge(overlays), overlays, checked)
+    merged = RECIPES.merge(overlays)
+    loaded = RECIPES.validate_merged(merged, overlays)
+    refuse_unread_keys(loaded, merged, overlays, checked)
     RECIPES.name_replaced_overrides(*overlays[-2:])
     return _as_checked(loaded)
 

@@ -98,7 +98,9 @@ class Schema(Generic[_Settings]):
         return merged
 
     def validate(self, overlays: list[Overlay]) -> _Settings:
-        merged = self.merge(overlays)
+        return self.validate_merged(self.merge(overlays), overlays)
+
+    def validate_merged(self, merged: Merged, overlays: list[Overlay]) -> _Settings:
         document: dict[str, Any] = {}
         for key, (value, _) in merged.items():
             section = document

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -79,6 +79,10 @@ class Cache:
             with suppress(*_NOT_THERE):
                 names += folder.names(kind)
         return {name.removesuffix(".entry") for name in names}
+
+    def lacking(self, kind: str, keys: Collection[str]) -> set[str]:
+        """Return those of the keys that have no entry."""
+        return set(keys) - self.keys(kind) if keys else set()
 
     def sizes(self, kind: str) -> dict[str, int]:
         """Return the bytes of each file of a kind, by name, in the writable folder."""
