@@ -77,7 +77,7 @@ class Restorer(nn.Module):
         else:
             with self.naming_errors(f"on an input of shape {tuple(image.shape)}"):
                 output = self.backbone(image)
-        expected = (len(image), self.outputs, *image.shape[2:])
+        expected = (image.shape[0], self.outputs, *image.shape[2:])
         if not isinstance(output, Tensor) or output.shape != expected:
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise self.plugin.failure(

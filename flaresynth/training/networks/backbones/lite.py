@@ -8,7 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flaresynth.training.networks.backbones.layers import conv
-from flaresynth.training.networks.sizes import run_padded, within_short_side
+from flaresynth.training.networks.sizes import (
+    has_size,
+    has_symbolic_size,
+    run_padded,
+    within_short_side,
+)
 
 _WIDENING = (1, 2, 3, 4, 6)
 _SIZE_MULTIPLE = 2 ** len(_WIDENING)
@@ -107,7 +112,9 @@ class _MapPredictor(nn.Module):
         whiteness = (40 * (image.mean(1, keepdim=True) - 0.85)).relu()  # marks the lights
         ridges = find_ridges(image) if self._ridge_count else []
         x = torch.cat([(image - 0.4) * 4, whiteness, *(10 * ridge for ridge in ridges)], 1)
-        x = self.stem(x.contiguous(memory_format=torch.channels_last))
+        if not has_symbolic_size(x):  # this faster layout would tie an export to some sizes
+            x = x.contiguous(memory_format=torch.channels_last)
+        x = self.stem(x)
         skips = []
         for down in self.encoder:
             skips.append(x)
@@ -137,13 +144,14 @@ class Lite(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         maps = self.predict_maps(self.shrink(image))
-        if maps.shape[-2:] != image.shape[-2:]:
-            maps = functional.interpolate(maps, image.shape[-2:], mode="bilinear")
+        size = image.shape[-2], image.shape[-1]
+        if not has_size(maps, size):
+            maps = functional.interpolate(maps, size, mode="bilinear")
         return self.apply_maps(image, maps)
 
     def shrink(self, image: Tensor) -> Tensor:
         size = within_short_side(image.shape[-2], image.shape[-1], self._map_size)
-        if size == image.shape[-2:]:
+        if has_size(image, size):
             return image
         # Many torch releases have no MPS kernel for this resize or for its gradient.
         source = image.cpu() if image.device.type == "mps" else image
