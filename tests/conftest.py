@@ -97,6 +97,22 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
+def tiny_models(tmp_path_factory, monkeypatch):
+    """Replace the shipped models by narrow ones. `flare` subtracts 51 levels, and `haze` 102."""
+    from flaresynth.training import models
+    from flaresynth.training.checkpoints import Provenance, save_checkpoint
+    from flaresynth.training.networks import NetworkSettings, build_network
+
+    monkeypatch.setattr(models, "FOLDER", tmp_path_factory.mktemp("models"))
+    for number, name in enumerate(models.MODELS, 1):
+        network = build_network(NetworkSettings(width=1 + number, map_size=32))
+        network.backbone.predict_maps.head.bias.data[:] = number
+        origin = Provenance(licences={f"{name} scenes": "Apache-2.0"})
+        file = models.FOLDER / f"{name}.safetensors"
+        save_checkpoint(file, network.state_dict(), network.settings, origin)
+
+
+@pytest.fixture
 def tiny_inception(monkeypatch):
     """Replace Inception, which is a download, by a network whose features are mean colours."""
     import torch

@@ -44,7 +44,14 @@ def _settable_keys(kind: str) -> list[str]:
     return [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]
 
 
+def _model_names() -> Iterable[str]:
+    from flaresynth.training.models import MODELS
+
+    return MODELS
+
+
 PATH = CompletedText(paths=True)
+MODEL_OR_PATH = CompletedText(_model_names, paths=True)
 RECIPE_NAME = CompletedText(lambda: schema_of("recipe").shipped())
 CONFIG_NAME = CompletedText(lambda: schema_of("config").shipped())
 RECIPE_OR_PATH = CompletedText(lambda: schema_of("recipe").shipped(), paths=True)

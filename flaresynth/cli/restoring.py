@@ -14,10 +14,11 @@ from flaresynth.progress import counted
 @click.argument("images", nargs=-1, required=True, type=completions.PATH, metavar="IMAGE|DIR...")
 @click.option(
     "--checkpoint",
-    required=True,
-    type=completions.PATH,
-    metavar="PATH",
-    help="A .safetensors file, a training run's folder, or a BasicSR-style .pth file.",
+    default="shipped:flare",
+    type=completions.MODEL_OR_PATH,
+    metavar="NAME|PATH",
+    help="A shipped model (flare or haze), a .safetensors file, a training run's folder, or a "
+    "BasicSR-style .pth file.  [default: the shipped flare model]",
 )
 @click.option(
     "--out",
@@ -60,8 +61,9 @@ def restore(as_json: bool, **arguments: Any) -> None:
 
     \b
     Examples:
+      flaresynth restore photos --out cleaned
+      flaresynth restore --checkpoint haze fog.jpg --out cleared
       flaresynth restore --checkpoint runs/lite photos --out restored
-      flaresynth restore --checkpoint runs/haze/stage1.safetensors fog.jpg --out cleared
     """
     from flaresynth.training import restoring
 

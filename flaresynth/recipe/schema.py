@@ -60,6 +60,8 @@ class Schema(Generic[_Settings]):
     """Other keys whose overrides are not read as YAML."""
     replaces: Mapping[str, str] = field(default_factory=dict)
     """For each key, the other key whose inherited value is dropped when this one is set."""
+    name_prefixes: tuple[str, ...] = ()
+    """A value of `paths` that starts with one of these is a name, and stays as it is."""
 
     @property
     def tree(self) -> KeyTree:
@@ -197,7 +199,7 @@ class Schema(Generic[_Settings]):
         text = str(value)
         if not text.strip():
             raise InputError(f"{overlay.where(key)}: {name} is empty; give a path.")
-        if "://" in text:
+        if "://" in text or text.startswith(self.name_prefixes):
             return text
         path = local_path(text, overlay.folder)
         on_hub = name in self.hub_names and not path.exists() and not text.startswith((".", "~"))

@@ -17,6 +17,7 @@ from flaresynth.paths import Location, local_path
 from flaresynth.plugins.registry import HOW_TO_LOAD, PluginRecord, records_of, registered
 from flaresynth.progress import Progress
 from flaresynth.sources.folder import LocalFolder
+from flaresynth.training.models import METADATA_KEY, MODELS, model_file, shipped_model
 from flaresynth.training.networks import NetworkSettings, Restorer, build_network
 from flaresynth.training.networks.basicsr import recognise
 
@@ -24,7 +25,6 @@ FORMAT_VERSION = 1
 FINAL_WEIGHTS = "model.safetensors"
 """The checkpoint that is loaded when a training run's folder is given."""
 LATEST_WEIGHTS = "latest.safetensors"
-_METADATA_KEY = "flaresynth"
 
 
 class Provenance(BaseModel):
@@ -80,13 +80,17 @@ def save_checkpoint(
         plugin=next(iter(records_of([settings.plugin])), None),
         provenance=provenance,
     )
-    data = safetensors.torch.save(weights, {_METADATA_KEY: metadata.model_dump_json()})
+    data = safetensors.torch.save(weights, {METADATA_KEY: metadata.model_dump_json()})
     LocalFolder(str(path.parent)).write(path.name, data, sync=True)
 
 
 def load_checkpoint(path: Location) -> Checkpoint:
-    """Load a checkpoint file, a training run's folder, or a BasicSR-style `.pth` file."""
-    file = _find(local_path(path))
+    """Load a checkpoint file, a training run's folder, or a BasicSR-style `.pth` file.
+
+    The names "flare" and "haze" load the models that come with flaresynth.
+    """
+    model = shipped_model(path)
+    file = model_file(model) if model else _find(local_path(path))
     content, text = _read(file)
     if text is None:
         settings, weights = recognise(content, str(file))
@@ -117,7 +121,7 @@ def _find(path: Path) -> Path:
     if path.is_dir():
         return _final_weights(path)
     if not path.exists():
-        hint = did_you_mean(path.name, LocalFolder(str(path.parent)).names())
+        hint = did_you_mean(path.name, [*MODELS, *LocalFolder(str(path.parent)).names()])
         raise InputError(f"The checkpoint {path} does not exist.{hint}")
     return path
 
@@ -131,7 +135,7 @@ def _read(file: Path, *, header_only: bool = False) -> tuple[dict[str, Tensor], 
             with safetensors.safe_open(file, "pt") as opened:
                 keys = [] if header_only else opened.keys()
                 weights = {key: opened.get_tensor(key) for key in keys}
-                return weights, (opened.metadata() or {}).get(_METADATA_KEY)
+                return weights, (opened.metadata() or {}).get(METADATA_KEY)
         except safetensors.SafetensorError as error:
             raise InputError(f"The checkpoint {file} is cut off or damaged ({error}).") from None
     try:

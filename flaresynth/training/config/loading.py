@@ -8,6 +8,7 @@ from flaresynth.plugins.registry import registered
 from flaresynth.recipe.loading import RECIPES
 from flaresynth.recipe.schema import Overlay, Overrides, Schema, flag_overlay
 from flaresynth.training.config.settings import TrainConfig
+from flaresynth.training.models import PREFIX, network_keys, shipped_model
 from flaresynth.training.networks.settings import drop_replaced_networks_keys
 
 ConfigSource = Location | TrainConfig
@@ -22,12 +23,15 @@ CONFIGS = Schema(
         {"name", *(f"data.{k}" for k in RECIPES.paths | RECIPES.hub_names | RECIPES.texts)}
     ),
     replaces={"network.name": "network.width"},
+    name_prefixes=(PREFIX,),
 )
 
 
 def config_overlays(config: ConfigSource, overrides: Overrides) -> list[Overlay]:
     """Return an overlay for each of the config's files, and a last one for the overrides."""
-    return [_with_loss_weights(overlay) for overlay in CONFIGS.overlays(config, overrides)]
+    overlays = [_with_loss_weights(overlay) for overlay in CONFIGS.overlays(config, overrides)]
+    _start_from_shipped_model(overlays)
+    return overlays
 
 
 def validate_config(overlays: list[Overlay], steps: int | None = None) -> TrainConfig:
@@ -44,6 +48,23 @@ def validate_config(overlays: list[Overlay], steps: int | None = None) -> TrainC
             "before they are cropped. Raise short_side too, and data.size for a recipe."
         )
     return config.model_copy(update={"data": data})
+
+
+def _start_from_shipped_model(overlays: list[Overlay]) -> None:
+    """If `init` names a shipped model, lay its network's keys over those of our own configs.
+
+    The user's files and overrides come later, so that a conflict with them is reported.
+    """
+    last = next((each for each in reversed(overlays) if ("init",) in each.values), None)
+    if last is None or not (model := shipped_model(last.values["init",], last.folder)):
+        return
+    last.values["init",] = PREFIX + model
+    keys = network_keys(model)
+    names = [each.values.get(("network", "name")) for each in reversed(overlays)]
+    if next(filter(None, names), TrainConfig().network.name) == keys["name"]:
+        values = dict(CONFIGS.tree.flatten({"network": keys}))
+        position = sum(each.is_shipped for each in overlays)
+        overlays.insert(position, Overlay(values, f"the model {model}", is_shipped=True))
 
 
 def _with_loss_weights(overlay: Overlay) -> Overlay:

@@ -118,7 +118,8 @@ class TrainConfig(Section):
     ema: _Decay = 0.9
     """Decay of the moving average of the weights. That average is what is validated and saved."""
     init: str | None = None
-    """A checkpoint of the same network, whose weights the run starts from."""
+    """A checkpoint of the same network, whose weights the run starts from. `flare` and `haze` are
+    the shipped models, which also set the keys under `network`."""
     network: NetworkSettings = NetworkSettings()
     loss: LossSettings = LossSettings()
     optimizer: Optimizer = Optimizer()

@@ -8,6 +8,7 @@ import torch
 from flaresynth import __version__
 from flaresynth.paths import Location, local_path
 from flaresynth.plugins.registry import records_of
+from flaresynth.training.models import PREFIX, shipped_model
 from flaresynth.training.networks import Restorer
 
 
@@ -22,8 +23,9 @@ def describe_run(
 
     Results are passed on to other people, so this holds the checkpoint's name but not its path.
     """
+    model = shipped_model(checkpoint)
     return {
-        "checkpoint": local_path(checkpoint).name,
+        "checkpoint": PREFIX + model if model else local_path(checkpoint).name,
         "weights_sha256": _weights_hash(network),
         "network": network.settings.model_dump(exclude={"working_size"}),
         "plugin": next((record.model_dump() for record in records_of([network.plugin])), None),
