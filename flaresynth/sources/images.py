@@ -39,6 +39,14 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
+_AS_STORED = (False, 1, 1)
+# The markers of tables, the restart interval, comments and metadata, which precede a frame header.
+_JPEG_SEGMENTS = (0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0))
+_JPEG_FRAME_HEADERS = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive
+_JPEG_BLOCK_ROWS = 32  # at most; a row's colour is interpolated from the next row too
+
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels. The last two are exclusive."""
 _Value = TypeVar("_Value", bound=np.generic)
 
 pillow_heif.register_heif_opener()
@@ -141,9 +149,49 @@ def decode_image(data: bytes, reduction: int = 1) -> NDArray[np.uint8]:
         return upright(pixels, orientation_of(image, data))
 
 
+def decode_region(data: bytes, box: Box) -> NDArray[np.uint8]:
+    """Return the pixels of `decode_image(data)` that lie inside the box.
+
+    Only those are turned and converted, and a JPEG is decoded no further down than they reach.
+    """
+    with opened(data) as image:
+        orientation, is_jpeg = orientation_of(image, data), image.format in ("JPEG", "MPO")
+        stored = _stored_box(box, image.size, orientation)
+        rows = min(stored[3] + _JPEG_BLOCK_ROWS, image.height)
+    if not is_jpeg:
+        return decode_image(data)[box[1] : box[3], box[0] : box[2]]
+    with opened(_with_jpeg_height(data, rows)) as image:
+        return upright(to_srgb(image.crop(stored)), orientation)
+
+
+def _stored_box(box: Box, size: tuple[int, int], orientation: int) -> Box:
+    """Return where a box of the upright image lies in the stored image, which has this size."""
+    transpose, rows, columns = _UPRIGHT.get(orientation, _AS_STORED)
+    (left, top, right, bottom), (width, height) = box, size[::-1] if transpose else size
+    if columns < 0:
+        left, right = width - right, width - left
+    if rows < 0:
+        top, bottom = height - bottom, height - top
+    return (top, left, bottom, right) if transpose else (left, top, right, bottom)
+
+
+def _with_jpeg_height(data: bytes, height: int) -> bytes:
+    """Return a JPEG whose header gives this height, so that a decoder stops after that many rows.
+
+    If other bytes lie between its segments, the file is returned as it is.
+    """
+    at = 2
+    while data[at] == 0xFF and data[at + 1] in _JPEG_SEGMENTS:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    if data[at] != 0xFF or data[at + 1] not in _JPEG_FRAME_HEADERS:
+        return data
+    view = memoryview(data)
+    return b"".join([view[: at + 5], height.to_bytes(2), view[at + 7 :]])
+
+
 def upright(pixels: NDArray[_Value], orientation: int) -> NDArray[_Value]:
     """Turn and mirror the pixels as an EXIF orientation asks."""
-    transpose, rows, columns = _UPRIGHT.get(orientation, (False, 1, 1))
+    transpose, rows, columns = _UPRIGHT.get(orientation, _AS_STORED)
     return np.ascontiguousarray((pixels.swapaxes(0, 1) if transpose else pixels)[::rows, ::columns])
 
 

@@ -18,7 +18,7 @@ from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import read_unchanged
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.hashing import hash_of
-from flaresynth.sources.images import DECODERS, UnreadableError, decode_image
+from flaresynth.sources.images import DECODERS, Box, UnreadableError, decode_image, decode_region
 from flaresynth.sources.inventory import File, Flare, Photo
 from flaresynth.synthesis.choosing import Choice, Chooser
 from flaresynth.synthesis.flares.captured import CAPTURED_VERSION, without_noise
@@ -44,6 +44,8 @@ class DepthNotCachedError(FlaresynthError):
 
 class Assets(Protocol):
     def photo(self, photo: Photo, reduction: int) -> Pixels: ...
+
+    def region(self, photo: Photo, box: Box) -> Pixels: ...
 
     def depth(self, photo: Photo) -> DepthMap: ...
 
@@ -130,6 +132,9 @@ class CachedAssets:
             return np.frombuffer(packed[12:], np.uint8).reshape(np.frombuffer(packed[:12], "<u4"))
         small = reduction > 1 and photo.width * photo.height <= _KEPT_PIXELS * reduction**2
         return (_kept_photo if small else _photo)(self.folders["backgrounds"], photo, reduction)
+
+    def region(self, photo: Photo, box: Box) -> Pixels:
+        return self._decode("backgrounds", photo, functools.partial(decode_region, box=box))
 
     def photo_key(self, photo: Photo) -> str | None:
         """Return the cache key of the photo's reduced copy, or None if it is decoded on every

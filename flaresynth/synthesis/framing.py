@@ -1,6 +1,7 @@
 """Which part of a photo a sample shows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import cv2
@@ -12,6 +13,7 @@ from flaresynth.depth.maps import DepthMap
 from flaresynth.optics.arrays import Floats, Floats32, Pixels
 from flaresynth.optics.exposure import mirrored
 from flaresynth.recipe.models import Backgrounds, Recipe
+from flaresynth.sources.images import Box
 from flaresynth.sources.inventory import Calibration, Photo
 from flaresynth.synthesis.randomness import Draws
 from flaresynth.synthesis.records import XY, Stored
@@ -67,6 +69,11 @@ class Framing:
         """The power of two by which the photo may be shrunk as it is decoded."""
         return _reduction(self.photo, self.scaled)
 
+    @property
+    def is_small_crop(self) -> bool:
+        """Whether the sample shows only a small part of the photo, at the photo's own scale."""
+        return self.scaled == self.photo and math.prod(self.photo) >= 4 * math.prod(self.size)
+
     def view(self, photo: Pixels) -> View:
         """Return the sample's view of a photo that has already been shrunk by `reduction`."""
         columns, rows = self._indices(0), self._indices(1)
@@ -82,6 +89,13 @@ class Framing:
             self.size, Image.Resampling.BICUBIC, (left, top, right, bottom)
         )
         return np.asarray(crop), rows - y, columns - x
+
+    def view_of_region(self, read: Callable[[Box], Pixels]) -> View:
+        """Return the view of a photo that is not scaled. Only the box that it shows is read."""
+        columns, rows = self._indices(0), self._indices(1)
+        left, top = int(columns.min()), int(rows.min())
+        region = read((left, top, int(columns.max()) + 1, int(rows.max()) + 1))
+        return region, rows - top, columns - left
 
     def in_photo(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Return where sample pixels lie in the photo, as fractions of its width and height.

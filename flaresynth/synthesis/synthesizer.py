@@ -159,6 +159,8 @@ class Synthesizer(ABC):
         return self.assets.depth(chooser.photos[chooser.background(index)])
 
     def view_of(self, photo: Photo, framing: Framing) -> View:
+        if framing.is_small_crop and not self.recipe.storage.own_glow:  # glow is of the whole photo
+            return framing.view_of_region(functools.partial(self.assets.region, photo))
         return framing.view(self.assets.photo(photo, framing.reduction))
 
     def ask(

@@ -14,7 +14,7 @@ from world import arrays, cli, flare_and_light, flip_bit, photo, save
 
 import flaresynth
 from flaresynth import InputError
-from flaresynth.sources.images import check_image, decode_image
+from flaresynth.sources.images import check_image, decode_image, decode_region
 
 PICTURE = photo(0, 48, 32)
 GREY = PICTURE[..., :1].repeat(3, axis=2)
@@ -226,3 +226,50 @@ def test_an_8_bit_tiff_may_store_its_channels_apart():
     file, pixels = io.BytesIO(), photo(0)
     tifffile.imwrite(file, pixels.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
     assert (decode_image(file.getvalue()) == pixels).all()
+
+
+def assert_regions_match_the_whole(data, count):
+    whole, random = decode_image(data), np.random.default_rng(len(data))
+    height, width = whole.shape[:2]
+    for _ in range(count):
+        (left, right), (top, bottom) = (
+            sorted(random.choice(side + 1, 2, replace=False).tolist()) for side in (width, height)
+        )
+        region = decode_region(data, (left, top, right, bottom))
+        assert np.array_equal(region, whole[top:bottom, left:right])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    "format, options",
+    [
+        ("JPEG", {}),
+        ("JPEG", {"subsampling": 0}),
+        ("JPEG", {"subsampling": 1, "restart_marker_rows": 1}),
+        ("JPEG", {"progressive": True}),
+        ("JPEG", {"progressive": True, "restart_marker_blocks": 3}),
+        ("PNG", {}),
+    ],
+)
+def test_a_region_has_the_pixels_of_the_whole_image(format, options, orientation):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (203, 131, 3), np.uint8))
+    image.getexif()[0x0112] = orientation
+    assert_regions_match_the_whole(encoded(image, format, exif=image.getexif(), **options), 8)
+
+
+def test_regions_of_real_files_have_the_pixels_of_the_whole_image(real_data):
+    for folder in ("formats/other", "formats/orientation"):
+        for path in (real_data / folder).iterdir():
+            if path.suffix in (".jpg", ".mpo"):
+                assert_regions_match_the_whole(path.read_bytes(), 3)
+
+
+def test_a_region_is_read_from_a_jpeg_with_padding_between_its_segments():
+    data = encoded(Image.fromarray(photo(0, 96, 160)), "JPEG")
+    assert_regions_match_the_whole(data.replace(b"\xff\xc0", b"\xff\xff\xc0", 1), 4)
+
+
+def test_a_jpeg_is_decoded_no_further_down_than_the_region():
+    data = encoded(Image.fromarray(photo(0, 96, 640)), "JPEG")
+    region = decode_region(data[: len(data) // 2], (8, 8, 40, 40))
+    assert np.array_equal(region, decode_image(data)[8:40, 8:40])

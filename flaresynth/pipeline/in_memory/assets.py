@@ -11,7 +11,7 @@ from flaresynth.pipeline.inputs import generated_flares, survey_inputs
 from flaresynth.recipe.models import Backgrounds, Depth, Flares, Recipe, Splits
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.folder import Folder
-from flaresynth.sources.images import reduced
+from flaresynth.sources.images import Box, reduced
 from flaresynth.sources.inventory import Collection, File, Flare, Inventory, Photo
 from flaresynth.sources.survey.flares import generated_collection
 from flaresynth.synthesis.assets import CachedAssets, prepare_flare
@@ -86,6 +86,9 @@ class GivenAssets:
 
     def photo(self, photo: Photo, reduction: int) -> Pixels:
         return reduced(self.pixels, reduction)
+
+    def region(self, photo: Photo, box: Box) -> Pixels:
+        return self.pixels[box[1] : box[3], box[0] : box[2]]
 
     def lamps(self, photo: Photo) -> list[SceneLamp]:
         return []
