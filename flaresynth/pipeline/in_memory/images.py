@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from flaresynth.errors import InputError
-from flaresynth.optics.arrays import Pixels
+from flaresynth.optics.arrays import Pixels, kernel
 from flaresynth.paths import Location, local_path
 from flaresynth.sources.images import UnreadableError
 
@@ -146,14 +146,29 @@ def _white(dtype: np.dtype[Any]) -> int:
 def _as_levels(values: NDArray[Any], role: str) -> Pixels:
     if values.dtype == np.uint8:
         return values
-    scaled = values * np.float32(255 / _white(values.dtype))
-    low, high = float(scaled.min()) / 255, float(scaled.max()) / 255
+    floats, white = _flat_floats(values), _white(values.dtype)
+    low, high = float(floats.min()) / white, float(floats.max()) / white
     if not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:
         raise InputError(
             f"The {role} must be of uint8 or of floats in [0, 1], and its values run from "
             f"{low:.3g} to {high:.3g}. Divide levels by 255, and normalise only afterwards."
         )
-    return np.asarray(np.rint(scaled, out=scaled).clip(0, 255, out=scaled), np.uint8)
+    return _rounded(floats, np.float32(255 / white)).reshape(values.shape)
+
+
+def _flat_floats(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the values in one row, of a type that the kernels take."""
+    flat = np.ascontiguousarray(values, np.float64 if values.itemsize > 4 else np.float32).ravel()
+    flat.flags.writeable = False  # always read-only, so that numba compiles only one version
+    return flat
+
+
+@kernel
+def _rounded(values: NDArray[Any], scale: np.float32) -> Pixels:
+    levels = np.empty(len(values), np.uint8)
+    for i in range(len(values)):
+        levels[i] = min(max(np.int32(np.rint(values[i] * scale)), 0), 255)
+    return levels
 
 
 def _interleaved(colours: Pixels, axis: int) -> Pixels:
@@ -182,10 +197,18 @@ def _scaled(levels: Pixels, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _changed(values: NDArray[Any], before: Pixels, after: Pixels) -> NDArray[Any]:
     """Move each value by as much as its level has moved."""
-    white, steps = _white(values.dtype), np.subtract(after, before, dtype=np.int16)
-    moved = np.multiply(steps, white / 255, dtype=np.result_type(values.dtype, np.float32))
-    moved += values
-    moved.clip(0, white, out=moved)
-    if values.min() < 0 or values.max() > white:
-        np.copyto(moved, values, where=steps == 0)
-    return np.asarray(moved, values.dtype)
+    floats, white = _flat_floats(values), _white(values.dtype)
+    limits = np.array([white / 255, 0, white], floats.dtype)
+    moved = _moved(floats, before.ravel(), after.ravel(), *limits)
+    return np.asarray(moved.reshape(values.shape), values.dtype)
+
+
+@kernel
+def _moved(
+    values: NDArray[Any], before: Pixels, after: Pixels, step: Any, black: Any, white: Any
+) -> NDArray[Any]:
+    moved = np.empty(len(values), values.dtype)
+    for i in range(len(values)):
+        steps = np.float32(after[i]) - np.float32(before[i])
+        moved[i] = min(max(steps * step + values[i], black), white) if steps else values[i]
+    return moved
