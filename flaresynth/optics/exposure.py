@@ -48,7 +48,7 @@ def expose(
 def add_grain(picture: Pixels, sigma: float, seed: int) -> None:
     """Add Gaussian noise to the picture in place. `sigma` is in 8-bit levels."""
     steps = np.rint(sigma * _normal_quantiles()).astype(np.int16)
-    _add_grain(picture.reshape(-1, 3), steps, np.uint64(seed))
+    _add_grain(picture.reshape(-1), steps, np.uint64(seed))
 
 
 def through_jpeg(picture: Pixels, quality: int) -> Pixels:
@@ -68,14 +68,15 @@ def _split_mix(state: np.uint64) -> np.uint64:
 
 
 @kernel
-def _add_grain(pixels: Pixels, steps: NDArray[np.int16], state: np.uint64) -> None:
+def _add_grain(levels: Pixels, steps: NDArray[np.int16], state: np.uint64) -> None:
     u64 = np.uint64
-    for i in range(len(pixels)):
+    for i in range(len(levels) // 3):
         state += u64(_INCREMENT)
         bits = _split_mix(state)
         for c in range(3):
-            noisy = pixels[i, c] + steps[(bits >> u64(16 * c)) & u64(_QUANTILES - 1)]
-            pixels[i, c] = min(max(noisy, 0), 255)
+            at = u64(3 * i + c)
+            noisy = levels[at] + steps[(bits >> u64(16 * c)) & u64(_QUANTILES - 1)]
+            levels[at] = min(max(noisy, 0), 255)
 
 
 @kernel

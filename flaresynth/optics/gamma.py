@@ -1,5 +1,7 @@
 """Tables for x^γ and x^(1/γ), which are far faster than a power per pixel."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +15,12 @@ WHITE_ENTRY = int(np.float32(1).view(np.uint32)) >> FLOAT_SHIFT
 
 def decoding_table(gamma: float, steps: int = 1) -> NDArray[np.float64]:
     """Return the linear light of the encoded levels 0 to 255, with `steps` entries per level."""
-    return np.linspace(0, 1, 255 * steps + 1) ** gamma
+    return _levels(steps) ** gamma
+
+
+@functools.cache
+def _levels(steps: int) -> NDArray[np.float64]:
+    return np.linspace(0, 1, 255 * steps + 1)
 
 
 def encoding_table(gamma: float, steps: int = 1) -> NDArray[np.uint16]:

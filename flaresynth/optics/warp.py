@@ -15,34 +15,43 @@ Canvas = NDArray[np.uint32]
 
 _Words = NDArray[np.uint32]
 _Pairs = NDArray[np.uint64]
+_Four = tuple[np.uint32, np.uint32, np.uint32, np.uint32]
 
 TABLE_STEPS = 16
 """The number of entries per level in the table that turns a warped value into linear light."""
 
 _FRACTION_BITS = 32
 _WEIGHT_BITS = 11
+_INDEX_SHIFT = 9  # from weighted quarter levels to steps of the table
 _STRIP = 128  # pixels; strips keep a rotated read within the cache
 
 
 def affine_about(
-    rotation: float, scale: float, shear: float, flips: tuple[bool, bool]
-) -> NDArray[np.float64]:
-    """Return the 2×2 matrix that scales, shears along x, rotates and flips. Angles are degrees."""
+    rotation: float, scale: float, shear: float, flips: tuple[bool, bool], to: tuple[float, float]
+) -> Floats:
+    """Return the 2×3 map that scales, shears along x, rotates, flips, and moves the origin `to`.
+
+    Angles are in degrees.
+    """
     cos, sin = math.cos(math.radians(rotation)), math.sin(math.radians(rotation))
     slant = math.tan(math.radians(shear))
     x, y = (-scale if flip else scale for flip in flips)
-    return np.array([[x * cos, x * (-cos * slant - sin)], [y * sin, y * (cos - sin * slant)]])
+    return np.array(
+        [[x * cos, x * (-cos * slant - sin), to[0]], [y * sin, y * (cos - sin * slant), to[1]]]
+    )
 
 
 def invert(affine: Floats) -> Floats:
     (a, b, x), (c, d, y) = affine.tolist()
-    adjugate = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]])
-    return np.asarray(adjugate / (a * d - b * c))
+    det = a * d - b * c
+    return np.array(
+        [[d / det, -b / det, (b * y - d * x) / det], [-c / det, a / det, (c * x - a * y) / det]]
+    )
 
 
 def transform(affine: Floats, points: Floats) -> Floats:
     """Apply a 2×3 affine map to n × 2 points. It avoids BLAS, whose rounding depends on the CPU."""
-    return points[:, :1] * affine[:, 0] + points[:, 1:] * affine[:, 1] + affine[:, 2]
+    return (affine[:, :1] * points[:, 0] + affine[:, 1:2] * points[:, 1] + affine[:, 2:]).T
 
 
 def add_warped(
@@ -61,7 +70,9 @@ def add_warped(
     if right <= left or bottom <= top:  # a black light has no box
         return
     inverse = invert(affine)
-    inverse[:, 2] += 0.5 / (1 << _WEIGHT_BITS) - np.array([left, top])  # the half rounds to nearest
+    half = 0.5 / (1 << _WEIGHT_BITS)  # so that the weights are rounded to nearest
+    inverse[0, 2] += half - left
+    inverse[1, 2] += half - top
     fixed = np.rint(inverse * (1 << _FRACTION_BITS)).astype(np.int64)
     stride = canvas.shape[1]
     source = canvas.reshape(-1)[top * stride + left :]
@@ -92,14 +103,15 @@ def _locate(
     """
     u32, whole, (stride, width, height) = np.uint32, 1 << _WEIGHT_BITS, box
     for i in range(len(places)):
-        x, y = u + i * du, v + i * dv
-        column, line = u32(x >> _FRACTION_BITS), u32(y >> _FRACTION_BITS)
+        # From here on, 32 bits are enough, and a vector holds twice as many of those.
+        x = u32(u >> _FRACTION_BITS - _WEIGHT_BITS)
+        y = u32(v >> _FRACTION_BITS - _WEIGHT_BITS)
+        u, v = u + du, v + dv
+        column, line = u32(x >> _WEIGHT_BITS), u32(y >> _WEIGHT_BITS)
         inside = (column < u32(width)) & (line < u32(height))
         places[i] = u32(line * u32(stride) + column) if inside else u32(0)
-        across[i] = (
-            u32(x >> _FRACTION_BITS - _WEIGHT_BITS) & u32(whole - 1) if inside else u32(whole)
-        )
-        down[i] = u32(y >> _FRACTION_BITS - _WEIGHT_BITS) & u32(whole - 1)
+        across[i] = u32(x & u32(whole - 1)) if inside else u32(whole)
+        down[i] = y & u32(whole - 1)
 
 
 @kernel
@@ -112,41 +124,43 @@ def _fetch(upper: Canvas, lower: Canvas, places: _Words, top: _Pairs, bottom: _P
 
 
 @kernel
-def _separate_channels(pixel: np.uint64) -> np.uint64:
-    """Move the channels to bits 0 (R), 21 (B) and 42 (G), so one product weights all three."""
-    return (pixel | pixel << np.uint64(32)) & np.uint64(0x3FF | 0x3FF << 21 | 0x3FF << 42)
+def _interpolated(corners: _Four, weights: _Four, shift: int) -> np.uint32:
+    """Return the table's index for the channel that starts at bit `shift` of each corner."""
+    u32, total = np.uint32, np.uint32(1 << _INDEX_SHIFT - 1)
+    for k in range(4):
+        total = u32(total + u32(u32(corners[k] >> shift & 0x3FF) * weights[k]))
+    return u32(total >> _INDEX_SHIFT)
 
 
 @kernel
-def _mix(top: _Pairs, bottom: _Pairs, across: _Words, down: _Words, mixed: _Pairs) -> bool:
-    """Interpolate each pixel from its four neighbours. Return False if all of them are black."""
-    u64 = np.uint64
-    low, half, whole, lit = u64(0xFFFFFFFF), u64(32), u64(1 << _WEIGHT_BITS), u64(0)
-    for i in range(len(mixed)):
-        fx, fy = u64(across[i]), u64(down[i])
-        both = fx * fy >> u64(_WEIGHT_BITS)
-        total = (
-            _separate_channels(top[i] & low) * (whole + both - fx - fy)
-            + _separate_channels(top[i] >> half) * (fx - both)
-            + _separate_channels(bottom[i] & low) * (fy - both)
-            + _separate_channels(bottom[i] >> half) * both
-        )
-        total = total if fx < whole else u64(0)
-        lit |= total
-        mixed[i] = total + u64(1 << 8 | 1 << 29 | 1 << 50)
+def _mix(top: _Words, bottom: _Words, across: _Words, down: _Words, mixed: _Words) -> bool:
+    """Interpolate each pixel from its four neighbours. Return False if all pixels are black.
+
+    `mixed` gets a row of the table's indices for each channel.
+    """
+    u32, whole, lit = np.uint32, np.uint32(1 << _WEIGHT_BITS), np.uint32(0)
+    for i in range(len(across)):
+        fx, fy = across[i], down[i]
+        both = u32(u32(fx * fy) >> _WEIGHT_BITS)
+        weights = u32(whole + both - fx - fy), u32(fx - both), u32(fy - both), both
+        corners = top[2 * i], top[2 * i + 1], bottom[2 * i], bottom[2 * i + 1]
+        keep = u32(0xFFF if fx < whole else 0)
+        r = mixed[0, i] = u32(_interpolated(corners, weights, 0) & keep)
+        g = mixed[1, i] = u32(_interpolated(corners, weights, 10) & keep)
+        b = mixed[2, i] = u32(_interpolated(corners, weights, 21) & keep)
+        lit = u32(lit | r | g | b)
     return bool(lit)
 
 
 @kernel
 def _add_light(
-    mixed: _Pairs, red: Floats32, green: Floats32, blue: Floats32, row: Floats32
+    mixed: _Words, red: Floats32, green: Floats32, blue: Floats32, row: Floats32
 ) -> None:
     u64 = np.uint64
-    for i in range(len(mixed)):
-        levels = mixed[i]
-        row[u64(3 * i)] += red[levels >> u64(9) & u64(0xFFF)]
-        row[u64(3 * i + 1)] += green[levels >> u64(51)]
-        row[u64(3 * i + 2)] += blue[levels >> u64(30) & u64(0xFFF)]
+    for i in range(mixed.shape[1]):
+        row[u64(3 * i)] += red[mixed[0, i]]
+        row[u64(3 * i + 1)] += green[mixed[1, i]]
+        row[u64(3 * i + 2)] += blue[mixed[2, i]]
 
 
 @kernel
@@ -167,16 +181,14 @@ def _add_warped(
     du, dv = inverse[0, 0], inverse[1, 0]
     for start in range(x0, x1, _STRIP):
         n = min(_STRIP, x1 - start)
-        places, across, down = (
-            np.empty(n, np.uint32),
-            np.empty(n, np.uint32),
-            np.empty(n, np.uint32),
-        )
-        top, bottom, mixed = np.empty(n, np.uint64), np.empty(n, np.uint64), np.empty(n, np.uint64)
+        words, pairs = np.empty((6, n), np.uint32), np.empty((2, n), np.uint64)
+        places, across, down, mixed = words[0], words[1], words[2], words[3:]
+        top, bottom = pairs[0], pairs[1]
+        tops, bottoms = top.view(np.uint32), bottom.view(np.uint32)
         for y in range(y0, y1):
             u = du * start + inverse[0, 1] * y + inverse[0, 2]
             v = dv * start + inverse[1, 1] * y + inverse[1, 2]
             _locate(u, v, du, dv, (stride, width, height), places, across, down)
             _fetch(source, lower, places, top, bottom)
-            if _mix(top, bottom, across, down, mixed):
+            if _mix(tops, bottoms, across, down, mixed):
                 _add_light(mixed, table, green, blue, out[y, 3 * start :])

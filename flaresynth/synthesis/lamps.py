@@ -82,14 +82,11 @@ def _thumbnails(picture: Pixels) -> tuple[Pixels, Pixels]:
 
 
 def _is_night(small: Pixels, grey: Pixels) -> bool:
-    red, green, blue = small.astype(np.int16).transpose(2, 0, 1)
+    # Few real night photos exceed any limit but the first.
+    for level, most in ((_DARK + 1, 0.5), (_BRIGHT, 0.16), (_WHITE, 0.05)):
+        if np.count_nonzero(grey >= level) > most * grey.size:
+            return False
+    red, green, blue = (channel.astype(np.int16) for channel in cv2.split(small))
     sky = ((grey >= _BRIGHT) & (blue >= red - 15))[: _GRID_SIDE // 8]  # White or blue, at the top.
     foliage = (grey > _BLACK) & (green >= red) & (green > blue + 15)
-    # Few real night photos exceed any of the last four limits.
-    return bool(
-        (grey > _DARK).mean() <= 0.5
-        and (grey >= _BRIGHT).mean() <= 0.16
-        and (grey >= _WHITE).mean() <= 0.05
-        and sky.mean() <= 0.1
-        and foliage.mean() <= 0.2
-    )
+    return bool(sky.mean() <= 0.1 and foliage.mean() <= 0.2)

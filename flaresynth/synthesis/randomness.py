@@ -15,9 +15,8 @@ from typing import TypeVar
 _Option = TypeVar("_Option")
 
 
-def _bits(*key: int | str) -> int:
-    digest = hashlib.blake2b("/".join(map(str, key)).encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little")
+def _bits(key: str) -> int:
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), "little")
 
 
 def round_to_float32(value: float) -> float:
@@ -35,7 +34,7 @@ class Draws:
     def bits(self) -> int:
         """Draw a 64-bit unsigned integer, for example to use as a seed."""
         self._step += 1
-        return _bits(self._key, self._step)
+        return _bits(f"{self._key}/{self._step}")
 
     def unit(self) -> float:
         """Draw a number uniformly from the open interval (0, 1)."""
@@ -81,11 +80,11 @@ def shuffled(index: int, count: int, *key: int | str) -> int:
     """
     lap, position = divmod(index, count)
     half = max(1, ((count - 1).bit_length() + 1) // 2)
-    mask = (1 << half) - 1
+    mask, lap_key = (1 << half) - 1, "/".join(map(str, (*key, lap)))
     while True:
         left, right = position >> half, position & mask
         for turn in range(6):
-            left, right = right, left ^ _bits(*key, lap, turn, right) & mask
+            left, right = right, left ^ _bits(f"{lap_key}/{turn}/{right}") & mask
         position = left << half | right
         if position < count:
             return position

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from flaresynth.optics.arrays import Floats, Floats32, LinearRows
+from flaresynth.optics.arrays import Floats, Floats32, LinearRows, kernel
 from flaresynth.optics.gamma import decoding_table
 from flaresynth.optics.pinhole import Pinhole
 from flaresynth.optics.warp import TABLE_STEPS, add_warped, affine_about, transform
@@ -33,13 +33,13 @@ class FlarePainter(threading.local):
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._unit, self._side = recipe, length_unit(recipe), canvas_side(recipe)
-        self._middle = (np.array(recipe.size) - 1) / 2
+        self._middle = [(side - 1) / 2 for side in recipe.size]
         self.canvas = np.empty((tiles_across(self._side) * TILE,) * 2, np.uint32)
 
     def placement(self, copy: Copy) -> Floats:
         """Return the 2×3 map to the sample from a 1440 px canvas whose origin is at its centre."""
-        linear = affine_about(copy.rotation, copy.scale * self._unit, copy.shear, copy.flips)
-        return np.column_stack([linear, self._middle + copy.shift])
+        centre = self._middle[0] + copy.shift[0], self._middle[1] + copy.shift[1]
+        return affine_about(copy.rotation, copy.scale * self._unit, copy.shear, copy.flips, centre)
 
     def onto(self, lamp: Lamp, copy: Copy, flare: PreparedFlare) -> Copy:
         """Return the copy moved onto the lamp, and given the lamp's size and colour."""
@@ -99,16 +99,19 @@ class FlarePainter(threading.local):
         )
 
     def _aimed(self, copy: Copy, ghosts: PreparedFlare, lens: Pinhole) -> Copy:
-        (x, y), (own_x, own_y) = lens.centre - self._middle - copy.shift, ghosts.points[0]
+        (x, y), (own_x, own_y) = (
+            np.subtract(lens.centre, self._middle) - copy.shift,
+            ghosts.points[0],
+        )
         turn = math.degrees(math.atan2(y, x) - math.atan2(own_y, own_x))
         return replace(copy, rotation=turn, shear=0, flips=(False, False))
 
     def _warp(self, copy: Copy) -> Floats:
         """Return the 2×3 map from the prepared canvas's pixels to the sample's pixels."""
-        affine = self.placement(copy)
-        affine[:, :2] *= ASSET_SIZE / self._side
-        affine[:, 2] -= affine[:, :2].sum(axis=1) * (self._side - 1) / 2
-        return affine
+        zoom, last, rows = ASSET_SIZE / self._side, self._side - 1, self.placement(copy).tolist()
+        return np.array(
+            [(a * zoom, b * zoom, c - (a * zoom + b * zoom) * last / 2) for a, b, c in rows]
+        )
 
     def _add(
         self,
@@ -131,4 +134,14 @@ class FlarePainter(threading.local):
 
 def _tinted(table: Floats, tint: tuple[float, ...]) -> Floats:
     """Return the table with one tinted row per channel. The flare's core stays white."""
-    return np.asarray(table * (np.array(tint)[:, None] * (1 - _CORE) + _CORE))
+    return _tinted_rows(np.atleast_2d(table), np.array(tint, np.float64), _CORE)
+
+
+@kernel
+def _tinted_rows(table: Floats, tint: Floats, core: Floats) -> Floats:
+    tinted = np.empty((3, len(core)))
+    for c in range(3):
+        row, out = table[c % len(table)], tinted[c]
+        for i in range(len(core)):
+            out[i] = row[i] * (tint[c] * (1 - core[i]) + core[i])
+    return tinted

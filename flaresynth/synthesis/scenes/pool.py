@@ -1,7 +1,7 @@
 """A recipe's pool of scenes: its entries in the inventory, and each scene's parts in the cache."""
 
 import json
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
@@ -84,7 +84,9 @@ class CachedScene:
         return parts
 
     def _key(self, part: _Part) -> str:
-        return hash_of(part, SCENE_GENERATOR_VERSION, self.seed, self.number, astuple(self.lens))
+        return hash_of(
+            part, SCENE_GENERATOR_VERSION, self.seed, self.number, [*vars(self.lens).values()]
+        )
 
     def _read(self, part: _Part) -> memoryview:
         return self.cache.get("scenes", self._key(part)) or memoryview(self.store()[part])
