@@ -1,8 +1,6 @@
 """The `flaresynth` command. Commands import the library when they run, so `--help` is quick."""
 
-import atexit
 import errno
-import gc
 import signal
 import threading
 from collections import Counter
@@ -25,6 +23,7 @@ from flaresynth.cli import (
     training,
 )
 from flaresynth.errors import FlaresynthError, InputError
+from flaresynth.start_up import postpone_garbage_collection
 
 _MISTAKES = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR)
 _OPENCV_NEEDS_DESKTOP = """OpenCV cannot be loaded: {}.
@@ -53,12 +52,7 @@ def _refuse_repeated_options(context: click.Context, arguments: list[str]) -> No
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         process.set_up_streams()
-        # Garbage collection during the imports and at exit would take a third of a quick command.
-        gc.disable()
-        timer = threading.Timer(1, gc.enable)
-        timer.daemon = True
-        timer.start()
-        atexit.register(gc.freeze)
+        postpone_garbage_collection()
         return super().__call__(*arguments, **options)
 
     def resolve_command(

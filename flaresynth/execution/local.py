@@ -26,6 +26,7 @@ from flaresynth.execution.runner import Phase, Runner, check_workers, run_in_wor
 from flaresynth.progress import Progress, counted
 from flaresynth.resources import THREAD_VARIABLES, allow_open_files, usable_cores, usable_memory
 from flaresynth.sources.folder import Folder
+from flaresynth.start_up import postpone_garbage_collection
 
 _ATTEMPTS = 3
 _BYTES_PER_WORKER = 500 * 10**6
@@ -40,6 +41,7 @@ _WORKER_ENVIRONMENT = {
 
 
 def _set_up_process(parent_id: int) -> None:
+    postpone_garbage_collection()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the run
     if "fork" in multiprocessing.get_all_start_methods():
         # Nothing forks here. But libraries then make unnamed locks, which a kill does not leak.
@@ -145,6 +147,19 @@ class LocalRunner(Runner):
         self._processes: list[_Process] = []
         self._depth_processes: list[_Process] = []
 
+    def _workers(self) -> list[_Process]:
+        self._processes = self._processes or [
+            _Process(self.progress) for _ in range(self._process_count)
+        ]
+        return self._processes
+
+    def start_workers(self, tasks: int, warm_up: Callable[[], None]) -> None:
+        if (count := min(tasks, self._process_count)) > 1:
+            pool = _Pool(self._workers())
+            for _ in range(count):
+                pool.submit(warm_up)  # whatever makes this fail will make a task fail too
+            pool.shutdown(wait=False)
+
     def choose_depth_workers(self) -> list[DepthWorker]:
         self.close()  # the model needs the idle workers' memory and open files
         # torch stays out of this process: a DataLoader could not fork it after CUDA had started.
@@ -182,9 +197,7 @@ class LocalRunner(Runner):
                 dask.local.get_sync(graph, list(graph), callbacks=callbacks)
             return
         graph = {k: (functools.partial(run_in_worker, t.work),) for k, t in phase.tasks.items()}
-        if not depth and not self._processes:
-            self._processes = [_Process(self.progress) for _ in range(self._process_count)]
-        pool = _Pool(self._depth_processes if depth else self._processes)
+        pool = _Pool(self._depth_processes if depth else self._workers())
         try:
             dask.multiprocessing.get(
                 graph,

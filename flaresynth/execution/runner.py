@@ -151,6 +151,12 @@ class Runner(ABC):
         ]
         return [result for results in self.run(title, unit, tasks) for result in results]
 
+    def start_workers(self, tasks: int, warm_up: Callable[[], None]) -> None:  # noqa: B027
+        """Start the workers that this many tasks will need, and call `warm_up` in each.
+
+        It does not wait for them. A cluster's workers are running already.
+        """
+
     def _key(self, title: str, number: int) -> str:
         return f"{title.lower().replace(' ', '_')}-{number:09d}"
 

@@ -1,6 +1,9 @@
 """Building a stored dataset. Starting, resuming, mending and extending are the same steps."""
 
 import functools
+import importlib
+import math
+import threading
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -38,10 +41,16 @@ from flaresynth.paths import Location
 from flaresynth.pipeline.missing import find_missing
 from flaresynth.pipeline.plan import Job, plan_job, require_readable_manifest
 from flaresynth.pipeline.prepare import cache_to_share, fill_cache
-from flaresynth.pipeline.workers.shards import BuildRun, ShardState, check_shard, render_shard
+from flaresynth.pipeline.workers.shards import (
+    BuildRun,
+    ShardState,
+    check_shard,
+    load_renderer,
+    render_shard,
+)
 from flaresynth.progress import counted, format_bytes
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
-from flaresynth.recipe.models import Split
+from flaresynth.recipe.models import Recipe, Split
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.assets import DepthNotCachedError
 from flaresynth.synthesis.interface import Needs
@@ -51,6 +60,8 @@ if TYPE_CHECKING:
 
 # Noisy photos hardly compress, and the flare layer compresses to about a third.
 _COMPRESSED_SHARE = 0.8
+_USUAL_SHARD_PIXELS = 64 * 512**2
+_ZARR_WRITER = "flaresynth.dataset.store.metadata"
 
 States = dict[Shard, ShardState]
 
@@ -103,13 +114,21 @@ def build(
         samples=samples,
         overrides=overrides,
     )
-    if out is not None:
-        find_earlier_build(open_store(out))  # before the inputs are read, which can take minutes
+    # This comes before the inputs are read, which can take minutes.
+    earlier = None if out is None else find_earlier_build(open_store(out))
     with open_runner(workers, device, client, progress) as runner:
+        if not dry_run and not (earlier and earlier.manifest):
+            runner.start_workers(_expected_shards(loaded), load_renderer)
         job = plan_job(loaded, runner)
         name = "".join(c if c.isalnum() or c in "-_+" else "-" for c in loaded.name)
         store = open_store(f"datasets/{name}-{job.plan.work_id}.zarr" if out is None else out)
         return build_job(job, store, runner, dry_run=dry_run)
+
+
+def _expected_shards(recipe: Recipe) -> int:
+    """Guess the number of shards before the inputs are read. A split of `all` counts as none."""
+    samples = 0 if recipe.splits.take_all else sum(recipe.splits.counts().values())
+    return samples * math.prod(recipe.size) // _USUAL_SHARD_PIXELS
 
 
 def build_job(
@@ -261,6 +280,8 @@ def _render_missing(
             promised=_manifest_entry(earlier.manifest, shard),
         )
         tasks.append(Task(str(shard), work, len(shard.samples)))
+    # This process only waits for the workers now, so it can import what `_finish` needs.
+    threading.Thread(target=importlib.import_module, args=(_ZARR_WRITER,)).start()
     receipts = runner.run("Rendering", "samples", tasks)
     return states | {
         shard: ShardState(receipt.entry, True, receipt.environment)

@@ -1,6 +1,9 @@
+import functools
 import os
+import time
 from contextlib import closing
 
+import psutil
 import pytest
 
 from flaresynth.execution import depth_worker, local
@@ -38,3 +41,26 @@ def test_by_default_workers_fit_the_jobs_memory(monkeypatch, capsys):
     assert capsys.readouterr().err == "Using 4 workers instead of 16, because of the free memory.\n"
     LocalRunner(16, "cpu", Progress())
     assert not capsys.readouterr().err
+
+
+def test_workers_that_were_started_early_do_the_tasks(tmp_path):
+    def warm_up():
+        (tmp_path / str(os.getpid())).touch()
+
+    with closing(LocalRunner(3, "cpu", Progress(False))) as runner:
+        runner.start_workers(2, warm_up)
+        deadline = time.monotonic() + 60
+        while len(list(tmp_path.iterdir())) < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        used = runner.run("Work", "tasks", [Task("a task", os.getpid)] * 2)
+    started = {int(path.name) for path in tmp_path.iterdir()}
+    assert len(started) == 2 and set(used) <= started
+
+
+def test_a_run_that_ends_while_its_workers_start_leaves_none(capfd):
+    with closing(LocalRunner(2, "cpu", Progress(False))) as runner:
+        runner.start_workers(2, functools.partial(time.sleep, 600))
+        time.sleep(0.3)
+    children = psutil.Process().children()
+    assert not [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
+    assert capfd.readouterr().err == ""

@@ -20,6 +20,7 @@ from flaresynth.dataset.store.manifest import (
 from flaresynth.dataset.store.shards import ShardReader, write_shard
 from flaresynth.errors import DamagedDataError, FlaresynthError
 from flaresynth.execution.environment import environment
+from flaresynth.optics.gamma import encoding_table
 from flaresynth.pipeline.plan import Job
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.assets import CachedAssets
@@ -75,6 +76,11 @@ class BuildRun:
 
     def __hash__(self) -> int:
         return hash(self.run_id)
+
+
+def load_renderer() -> None:
+    """Do what a worker must do before its first sample: import this module, and load numba."""
+    encoding_table(gamma=1)
 
 
 @functools.lru_cache(maxsize=1)
