@@ -1,7 +1,9 @@
 # A small network that trains on a CPU, with nothing to download.
 network:
   name: lite
-  map_size: 192   # more than in training, which resolves thin streaks at no cost to the run
+  # A photo is restored at 288, 192 and 128 px. This resolves thin streaks at no cost to the run.
+  map_size: 288
+  map_scales: 3
   ridges: true
   keep_lamps: true
 

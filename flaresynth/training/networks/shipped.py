@@ -113,6 +113,9 @@ class LiteNetwork(_FlareNetwork):
     width: _Width = 16
     map_size: Annotated[Whole, Field(ge=16, le=512)] = 160
     """The short side, in pixels, of the small copy in which flare is found."""
+    map_scales: Annotated[Whole, Field(ge=1, le=4)] = 1
+    """Number of sizes at which flare is found when a photo is restored. Each further size is two
+    thirds of the last, and their results are averaged. It does not affect training."""
     ridges: bool = False
     """Whether it is shown the image's narrow bright details, and can remove them directly. It
     then learns to remove thin streaks much sooner."""
@@ -122,7 +125,7 @@ class LiteNetwork(_FlareNetwork):
     def build(self) -> "nn.Module":
         from flaresynth.training.networks.backbones.lite import Lite
 
-        return Lite(self.width, self.map_size, self.ridges, self.keep_lamps)
+        return Lite(self.width, self.map_size, self.ridges, self.keep_lamps, self.map_scales)
 
 
 class NightHazeFormerNetwork(Network):

@@ -65,6 +65,7 @@ NOT_BY_WEIGHTS = {
     "loss.perceptual",
     "network.working_size",
     "network.map_size",
+    "network.map_scales",
 } | {
     f"machine.{key}"
     for key in ("compile", "log_every", "validate_every", "save_seconds", "trackers")

@@ -9,7 +9,7 @@ from scipy import ndimage
 from flaresynth import load_config
 from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.networks import build_network
-from flaresynth.training.networks.backbones.lite import find_ridges
+from flaresynth.training.networks.backbones.lite import Lite, find_ridges
 from flaresynth.training.restoring.inference import restore_pixels
 
 # Release 0.1.0 saved these random weights, and restored the input with them.
@@ -69,3 +69,17 @@ def test_white_pixels_stay_white_where_the_map_says_lamp(lamp_map, core):
     lowering = shipped_lite([(slice(0, 6), 1), (9, lamp_map)])
     expected = np.where(pixels == 255, core, 100)
     assert (restore_pixels(lowering, pixels).clean == expected).all()
+
+
+def test_maps_are_the_mean_of_those_at_each_size():
+    def maps(image, size, scales):
+        torch.manual_seed(0)
+        module = Lite(2, size, ridges=True, keep_lamps=True, map_scales=scales).eval()
+        torch.nn.init.normal_(module.predict_maps.head.weight)
+        found = module.predict_maps(module.shrink(image))
+        return torch.nn.functional.interpolate(found, image.shape[2:], mode="bilinear")
+
+    image = torch.rand(1, 3, 72, 90, generator=torch.Generator().manual_seed(0))
+    singles = [maps(image, size, 1) for size in (72, 48, 32)]
+    assert (singles[0] - singles[2]).abs().mean() > 0.01
+    torch.testing.assert_close(maps(image, 72, 3), sum(singles) / 3)

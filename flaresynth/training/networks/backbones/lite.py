@@ -19,6 +19,7 @@ _WIDENING = (1, 2, 3, 4, 6)
 _SIZE_MULTIPLE = 2 ** len(_WIDENING)
 _OUTPUT_SCALE = 0.2  # the maps' values are much smaller than the features'
 _RIDGE_WIDTHS = (5, 13)  # in pixels of the small copy
+_SCALE_STEP = 2 / 3
 _COLOUR_MAPS = 9  # three each for black, white and the flare
 
 
@@ -54,6 +55,16 @@ def _blur(image: Tensor) -> Tensor:
     return (x[..., :-2, :] + 2 * x[..., 1:-1, :] + x[..., 2:, :]) / 16
 
 
+def _shrink(image: Tensor, short_side: int) -> Tensor:
+    size = within_short_side(image.shape[-2], image.shape[-1], short_side)
+    if has_size(image, size):
+        return image
+    # Many torch releases have no MPS kernel for this resize or for its gradient.
+    source = image.cpu() if image.device.type == "mps" else image
+    small: Tensor = functional.interpolate(source, size, mode="bilinear", antialias=True)
+    return small.to(image.device)
+
+
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -78,8 +89,10 @@ class _GlobalContext(nn.Module):
 
 
 class _MapPredictor(nn.Module):
-    def __init__(self, width: int, ridges: bool, keep_lamps: bool) -> None:
+    def __init__(self, width: int, ridges: bool, keep_lamps: bool, smaller: list[int]) -> None:
+        """`smaller` holds the short sides of further copies, which are used only to restore."""
         super().__init__()
+        self._smaller = smaller
         self._ridge_count = len(_RIDGE_WIDTHS) if ridges else 0
         widths = [width * factor for factor in _WIDENING]
         self.stem = nn.Sequential(nn.Conv2d(4 + 3 * self._ridge_count, width, 4, 2, 1), nn.SiLU())
@@ -102,7 +115,15 @@ class _MapPredictor(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         if self.training:
             return run_padded(self._predict, image, _SIZE_MULTIPLE)
-        # Averaging with the mirror image costs milliseconds, and reduces errors.
+        # The errors at different sizes and in a mirror image are partly independent, so their mean
+        # is smaller. It costs only milliseconds.
+        total, size = self._with_mirror_image(image), (image.shape[-2], image.shape[-1])
+        for side in self._smaller:
+            maps = self._with_mirror_image(_shrink(image, side))
+            total = total + functional.interpolate(maps, size, mode="bilinear")
+        return total / (1 + len(self._smaller))
+
+    def _with_mirror_image(self, image: Tensor) -> Tensor:
         both = torch.cat([image, image.flip(3)])
         plain, mirrored = run_padded(self._predict, both, _SIZE_MULTIPLE).chunk(2)
         return (plain + mirrored.flip(3)) / 2
@@ -137,10 +158,13 @@ class _MapPredictor(nn.Module):
 class Lite(nn.Module):
     """Predicts correction maps from a shrunken copy, and applies them to the full image."""
 
-    def __init__(self, width: int, map_size: int, ridges: bool, keep_lamps: bool) -> None:
+    def __init__(
+        self, width: int, map_size: int, ridges: bool, keep_lamps: bool, map_scales: int = 1
+    ) -> None:
         super().__init__()
         self._map_size, self._keep_lamps = map_size, keep_lamps
-        self.predict_maps = _MapPredictor(width, ridges, keep_lamps)
+        smaller = [round(map_size * _SCALE_STEP**number) for number in range(1, map_scales)]
+        self.predict_maps = _MapPredictor(width, ridges, keep_lamps, smaller)
 
     def forward(self, image: Tensor) -> Tensor:
         maps = self.predict_maps(self.shrink(image))
@@ -150,13 +174,7 @@ class Lite(nn.Module):
         return self.apply_maps(image, maps)
 
     def shrink(self, image: Tensor) -> Tensor:
-        size = within_short_side(image.shape[-2], image.shape[-1], self._map_size)
-        if has_size(image, size):
-            return image
-        # Many torch releases have no MPS kernel for this resize or for its gradient.
-        source = image.cpu() if image.device.type == "mps" else image
-        small: Tensor = functional.interpolate(source, size, mode="bilinear", antialias=True)
-        return small.to(image.device)
+        return _shrink(image, self._map_size)
 
     def apply_maps(self, image: Tensor, maps: Tensor) -> Tensor:
         """Scale and offset each channel. The maps hold how much black and white are each lowered.
