@@ -12,6 +12,7 @@ from benchmarks.bench import Bench, UnavailableError
 from benchmarks.inputs import SCALES
 from benchmarks.jobs import commands, depth, making, networks, recipes, sizes, stored, transforms
 from benchmarks.measuring import CORES, CommandFailedError
+from benchmarks.programs.timing import CLOCKS
 from benchmarks.table import HEADER, row
 
 JOBS = {
@@ -20,11 +21,15 @@ JOBS = {
     "flare7k-star": making.flare7k_star,
     "cores": making.cores,
     "stream": making.stream,
+    "stream-flare7kpp": making.stream_flare7kpp,
     "night": recipes.night,
     "night-haze": recipes.night_haze,
+    "foggy-night": recipes.foggy_night,
+    "scenes": recipes.scenes,
     "driving": recipes.driving,
     "transforms": transforms.in_memory,
-    "sizes": sizes.sides,
+    "small-samples": sizes.small_samples,
+    "large-samples": sizes.large_samples,
     "large-photos": sizes.large_photos,
     "read": stored.read,
     "verify": stored.verify,
@@ -64,6 +69,7 @@ def _options():
     add("--flarex", type=_path, metavar="CHECKOUT", help="a clone of qulishen/FlareX")
     add("--only", type=_jobs, default=JOBS, metavar="JOB,...")
     add("--scale", choices=SCALES, default="default", help="smoke uses tiny inputs, as a check")
+    add("--clock", choices=CLOCKS, default="wall", help="cpu suits one-core jobs on a busy machine")
     add("--depth-model", default="Intel/dpt-large", metavar="NAME|DIR")
     add("--inputs-only", action="store_true", help="make the inputs, and time nothing")
     return parser.parse_args()
@@ -83,7 +89,8 @@ def main():
     bench = Bench(_options())
     if bench.options.inputs_only:
         return bench.inputs.make_all()
-    print(f"{_machine()}, {bench.options.scale} scale.\n\n{HEADER}", flush=True)
+    method = f"{bench.options.scale} scale, {bench.options.clock} time"
+    print(f"{_machine()}, {method}.\n\n{HEADER}", flush=True)
     failed = False
     for name, job in bench.options.only.items():
         began = time.perf_counter()

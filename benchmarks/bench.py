@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.inputs import SCALES, Inputs
 from benchmarks.invoking import command
 from benchmarks.measuring import CORES, measure
+from benchmarks.programs.timing import CLOCK_VARIABLE
 
 _KEEP_FREED_MEMORY = {
     "MALLOC_TOP_PAD_": str(2**28),
@@ -31,6 +32,7 @@ class Bench:
             **{
                 k: v for k, v in os.environ.items() if "NUM_THREADS" not in k and "MALLOC_" not in k
             },
+            CLOCK_VARIABLE: options.clock,
             "PYTHONPATH": os.pathsep.join(
                 filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))
             ),
@@ -78,6 +80,11 @@ class Bench:
         argv = interface("build", **recipe, out=self.scratch("dataset"))
         return self.run(argv, cores, cache=cache).per(recipe["samples"])
 
-    def warm_build(self, recipe, cores=1):
+    def warm_build(self, recipe, interface=command):
         self.warm_up(recipe)
-        return self.build(recipe, cores)
+        return self.build(recipe, interface=interface)
+
+    def past_start_up(self, recipe, run):
+        """Return a one-core build's time per sample, less the time of a build of one sample."""
+        count, alone = recipe["samples"], self.build({**recipe, "samples": 1})
+        return run._replace(seconds=(count * run.seconds - alone.seconds) / (count - 1))

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import psutil
 
+from benchmarks.programs.timing import CLOCK_VARIABLE
+
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -53,8 +55,11 @@ def measure(command, cores, folder, environment, status=0):
         threading.Thread(
             target=_record_memory_peaks, args=(process.pid, ended, peaks), daemon=True
         ).start()
-        process.wait()
+        _, ending, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
+        if environment[CLOCK_VARIABLE] == "cpu":
+            seconds = usage.ru_utime + usage.ru_stime
+        process.returncode = os.waitstatus_to_exitcode(ending)
         ended.set()
         output.seek(0)
         messages.seek(0)

@@ -7,8 +7,11 @@ from benchmarks.table import duration, row
 _NAMES = {"flare7k": "Flare7K++ loader", "flarex": "FlareX loader"}
 
 
-def compare_with_loader(bench, peer, what, ours, target="", photos=None, side=512):
-    """Return a row of the table. The loader runs before and after `ours()`; its best counts."""
+def compare_with_loader(bench, peer, what, ours, target="", photos=None, side=512, recipe=None):
+    """Return a row of the table. The loader runs before and after `ours()`; its best counts.
+
+    If `ours` builds a short `recipe`, the row also gives its figures without the start-up.
+    """
     try:
         checkout = bench.checkout(peer)
     except UnavailableError as reason:
@@ -27,4 +30,7 @@ def compare_with_loader(bench, peer, what, ours, target="", photos=None, side=51
         shipped = bench.cached(peer, lambda: bench.run(argv, 1).self_timed())
         runs += [bench.run_with_tuned_malloc(argv, 1).self_timed(), shipped]
         note = f"as shipped {duration(shipped.seconds)}, ratio {shipped.seconds / own.seconds:.1f}"
+    if recipe:
+        rest = bench.past_start_up(recipe, own).seconds
+        note = f"past start-up {duration(rest)}, ratio {min(runs).seconds / rest:.1f}"
     return row(what, own, _NAMES[peer], min(runs), target, note)

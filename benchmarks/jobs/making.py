@@ -18,7 +18,7 @@ def _second_build(bench, name, cores=1):
 def cold(bench):
     bench.warm_up(bench.inputs.recipe(samples=2))
     ours = partial(bench.build, bench.inputs.recipe(), cache=bench.scratch("cache"))
-    yield compare_with_loader(bench, "flare7k", "Cold `flare7k-star` build, per sample", ours, 12)
+    yield compare_with_loader(bench, "flare7k", "Cold `flare7k-star` build, per sample", ours, 15)
 
 
 def flare7kpp(bench):
@@ -32,7 +32,7 @@ def flare7k_star(bench):
 
 
 def cores(bench):
-    for count, target in ((2, 1.8), (16, 12)):
+    for count, target in ((2, 1.8), (16, 13)):
         what = f"Warm `flare7k-star` build on {count} cores, per sample"
         if count > len(CORES):
             yield row(what, target=target, note=f"not run: {len(CORES)} cores here")
@@ -41,13 +41,16 @@ def cores(bench):
             yield row(what, many, "one core", one, target)
 
 
-def stream(bench):
-    for name in ("flare7k-star", "flare7kpp"):
-        recipe = bench.inputs.recipe(name)
-        bench.cached(("warm", name), partial(bench.warm_up, recipe))
-        argv = program("reading.stream", count=2 * bench.scale.samples, **recipe)
-        what = f"`stream` of `{name}`, shuffled, per sample"
-        yield compare_with_loader(bench, "flare7k", what, partial(_run_self_timed, bench, argv), 35)
+def stream(bench, name="flare7k-star"):
+    recipe = bench.inputs.recipe(name)
+    bench.cached(("warm", name), partial(bench.warm_up, recipe))
+    argv = program("reading.stream", count=2 * bench.scale.samples, **recipe)
+    what = f"`stream` of `{name}`, shuffled, per sample"
+    yield compare_with_loader(bench, "flare7k", what, partial(_run_self_timed, bench, argv), 40)
+
+
+def stream_flare7kpp(bench):
+    yield from stream(bench, "flare7kpp")
 
 
 def _run_self_timed(bench, argv):

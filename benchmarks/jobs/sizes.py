@@ -7,22 +7,37 @@ from benchmarks.measuring import CORES
 from benchmarks.table import row
 
 
-def sides(bench):
-    for side, photos in bench.inputs.by_side.items():
-        ours = partial(bench.warm_build, bench.inputs.recipe(photos=photos, size=side))
-        what = f"Warm build of {photos.count} samples of {side} px, per sample"
-        yield compare_with_loader(bench, "flarex", what, ours, photos=photos, side=side)
+def _against_flarex(bench, what, photos, target, side=512, **overrides):
+    recipe = bench.inputs.recipe(photos=photos, size=side, **overrides)
+    ours = partial(bench.warm_build, recipe)
+    return compare_with_loader(bench, "flarex", what, ours, target, photos, side, recipe)
+
+
+def _at_side(bench, side):
+    photos = bench.inputs.by_side[side]
+    what = f"Warm build of {photos.count} samples of {side} px, per sample"
+    return _against_flarex(bench, what, photos, 25, side)
+
+
+def small_samples(bench):
+    yield _at_side(bench, 256)
+
+
+def large_samples(bench):
+    for side in (1024, 2048):
+        yield _at_side(bench, side)
 
 
 def large_photos(bench):
-    photos = bench.inputs.large
+    photos, target = bench.inputs.large, "15; 25 past start-up"
     what = f"Warm build from {photos.count} photos of 12 megapixels"
-    cropped = partial(bench.warm_build, bench.inputs.recipe(photos=photos))
-    yield compare_with_loader(
-        bench, "flarex", f"{what}, cropped, per sample", cropped, photos=photos
-    )
-    resized = bench.inputs.recipe(photos=photos, **{"backgrounds.fit": "resize"})
-    yield row(f"{what}, resized, per sample", bench.warm_build(resized))
+    cropped = {"backgrounds.fit": "crop"}
+    yield _against_flarex(bench, f"{what}, cropped, per sample", photos, target, **cropped)
+    # From four uses on, the cache keeps a reduced copy of each photo.
+    for uses in (1, 10):
+        count, resized = uses * photos.count, {"backgrounds.fit": "resize"}
+        recipe = bench.inputs.recipe(photos=photos, samples=count, **resized)
+        yield row(f"{what}, resized for {count} samples, per sample", bench.warm_build(recipe))
 
 
 def ten_times(bench):
