@@ -15,6 +15,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, and skips without one")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     """No test touches the user's cache."""
@@ -68,6 +72,21 @@ def real_data():
     if not os.environ.get("FLARESYNTH_TEST_DATA"):
         pytest.skip("FLARESYNTH_TEST_DATA is not set")
     return Path(os.environ["FLARESYNTH_TEST_DATA"])
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """Run a test of GPU code twice: on the CPU, and on the GPU if there is one.
+
+    `pytest -m gpu` selects the second.
+    """
+    from flaresynth.execution.devices import choose_device
+
+    if request.param == "cpu":
+        return "cpu"
+    if (chosen := choose_device("auto")) == "cpu":
+        pytest.skip("there is no GPU")
+    return chosen
 
 
 @pytest.fixture(scope="session")

@@ -47,6 +47,8 @@ class DepthSource(Model):
     licence: str | None = None
     version: int = 1
     """The version of the way in which flaresynth runs this family of models."""
+    is_approximate: bool = False
+    """Whether a CPU may run the model with `depth.approximate`."""
     is_completed: bool = False
     """Whether the depth files are sparse, and are completed before rendering."""
     completing_model: "DepthSource | None" = None
@@ -68,6 +70,7 @@ class DepthSource(Model):
     def cache_key(self, photo_sha256: str) -> str:
         """Return the key under which the cache holds this model's map of a photo."""
         key = hash_of("depth", MAP_VERSION, self.revision, self.kind, photo_sha256)
+        key = hash_of(key, "approximate") if self.is_approximate else key
         return key if self.version == 1 else hash_of(key, self.version)
 
 
@@ -87,7 +90,11 @@ def identify_depth(depth: Depth) -> DepthSource:
         )
     if depth.model == _DEFAULT_MODEL and depth.revision in (None, _DEFAULT_REVISION):
         return DepthSource(
-            kind="disparity", model=depth.model, revision=_DEFAULT_REVISION, licence="Apache-2.0"
+            kind="disparity",
+            model=depth.model,
+            revision=_DEFAULT_REVISION,
+            licence="Apache-2.0",
+            is_approximate=depth.approximate,
         )
     if is_written_as_path(depth.model):
         folder = Path(depth.model)
@@ -100,13 +107,24 @@ def identify_depth(depth: Depth) -> DepthSource:
         name, revision = depth.model, folder.name
         licence = _hub_licence(name, revision, depth.licence)
     config = _read_config(folder, name)
+    if depth.approximate and not _can_approximate(config):
+        raise InputError(
+            f"depth.approximate would change nothing: it is only for {_DEFAULT_MODEL} and models "
+            f"of its structure, and {name} is not one. Remove it."
+        )
     return DepthSource(
         kind=_output_kind(config, name, depth.kind),
         model=name,
         revision=revision,
         licence=licence,
         version=_VERSION_BY_MODEL_TYPE.get(str(config.get("model_type")), 1),
+        is_approximate=depth.approximate,
     )
+
+
+def _can_approximate(config: dict[str, Any]) -> bool:
+    has_other_encoder = any(map(config.get, ("is_hybrid", "backbone", "backbone_config")))
+    return config.get("model_type") == "dpt" and not has_other_encoder
 
 
 def cannot_load(name: str, error: Exception) -> InputError:

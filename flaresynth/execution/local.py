@@ -1,135 +1,30 @@
 """Runs tasks on this machine with Dask's multiprocessing scheduler, which opens no port."""
 
 import functools
-import multiprocessing
-import os
-import queue
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 import cv2
 import dask.local
 import dask.multiprocessing
-import loky
-import psutil
 from dask.callbacks import Callback
 
 from flaresynth.errors import FlaresynthError
-from flaresynth.execution.depth_worker import DepthWorker, call_as
+from flaresynth.execution.depth_worker import DepthWorker, import_libraries
 from flaresynth.execution.devices import Device, find_gpus, report_gpus
+from flaresynth.execution.processes import ATTEMPTS, Pool, Process, WorkerDiedError
 from flaresynth.execution.runner import Phase, Runner, check_workers, run_in_worker
 from flaresynth.progress import Progress, counted
-from flaresynth.resources import THREAD_VARIABLES, allow_open_files, usable_cores, usable_memory
+from flaresynth.resources import allow_open_files, usable_cores, usable_memory
 from flaresynth.sources.folder import Folder
-from flaresynth.start_up import postpone_garbage_collection
 
-_ATTEMPTS = 3
 _BYTES_PER_WORKER = 500 * 10**6
 _CPU_DEPTH_MODEL_BYTES = 2 * 10**9
 _CPU_DEPTH_BYTES_PER_PHOTO = 10**9
 _FILES_PER_WORKER = 7  # loky's pipes
 _SPARE_FILES = 14  # for starting a worker, and for the main process's own reads and writes
-_WORKER_ENVIRONMENT = {
-    **dict.fromkeys(THREAD_VARIABLES, "1"),
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky mistakes a loaded model for a leak
-}
-
-
-def _set_up_process(parent_id: int) -> None:
-    postpone_garbage_collection()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the run
-    if "fork" in multiprocessing.get_all_start_methods():
-        # Nothing forks here. But libraries then make unnamed locks, which a kill does not leak.
-        multiprocessing.set_start_method("fork", force=True)
-
-    def exit_with_parent() -> None:
-        with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(parent_id)
-            while parent.status() != psutil.STATUS_ZOMBIE and parent.is_running():
-                time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-class _Process:
-    """One worker process, which is started on first use and again if it dies.
-
-    loky, unlike multiprocessing, does not run the user's script again in it.
-    """
-
-    # Processes start one at a time, since a start briefly needs more open files.
-    _lock = threading.Lock()
-
-    def __init__(self, progress: Progress) -> None:
-        self.depth_worker: DepthWorker | None = None
-        self._progress = progress
-        self._executor: Any = None
-        self._closed = False
-
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                with self._lock:
-                    if self._closed:
-                        break
-                    self._executor = self._executor or loky.ProcessPoolExecutor(
-                        1,
-                        initializer=_set_up_process,
-                        initargs=(os.getpid(),),
-                        env=_WORKER_ENVIRONMENT,
-                    )
-                    future = self._executor.submit(call_as, self.depth_worker, function, *arguments)
-                return future.result()
-            except loky.BrokenProcessPool:
-                self._stop()
-                if attempt < _ATTEMPTS and not self._closed:
-                    self._progress.warn("A worker died. Its task is being run again.")
-        raise _WorkerDiedError
-
-    def close(self) -> None:
-        self._closed = True
-        self._stop()
-
-    def _stop(self) -> None:
-        with self._lock:
-            if self._executor:
-                feeder = getattr(self._executor._call_queue, "_thread", None)
-                self._executor.shutdown(kill_workers=True)
-                # loky does not wait for this daemon thread, which frees the queue's semaphores.
-                # If the program ends halfway through that, loky warns of a leak.
-                if feeder:
-                    feeder.join(timeout=1)
-            self._executor = None
-
-
-class _WorkerDiedError(Exception):
-    pass
-
-
-class _Pool(ThreadPoolExecutor):
-    """Hands each call to a free process, so that a death costs only that process's task."""
-
-    def __init__(self, processes: list[_Process]) -> None:
-        super().__init__(len(processes))
-        self._free = queue.LifoQueue[_Process]()
-        for process in reversed(processes):
-            self._free.put(process)
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **_: Any) -> Future[Any]:
-        return super().submit(self._call, function, *arguments)
-
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        process = self._free.get()
-        try:
-            return process.call(function, *arguments)
-        finally:
-            self._free.put(process)
 
 
 class LocalRunner(Runner):
@@ -144,36 +39,73 @@ class LocalRunner(Runner):
             limit = "the limit on open files (ulimit -n)" if files else "the free memory"
             used = counted(self._process_count, "worker")
             progress.say(f"Using {used} instead of {self.cores}, because of {limit}.")
-        self._processes: list[_Process] = []
-        self._depth_processes: list[_Process] = []
+        self._processes: list[Process] = []
+        self._depth_processes: list[Process] = []
+        self._memory_without_model = 0
+        self._expects_depth = False
+        self._depth_start_up: Future[None] | None = None
 
-    def _workers(self) -> list[_Process]:
+    def _workers(self) -> list[Process]:
         self._processes = self._processes or [
-            _Process(self.progress) for _ in range(self._process_count)
+            Process(self.progress) for _ in range(self._process_count)
         ]
         return self._processes
 
     def start_workers(self, tasks: int, warm_up: Callable[[], None]) -> None:
         if (count := min(tasks, self._process_count)) > 1:
-            pool = _Pool(self._workers())
+            pool = Pool(self._workers())
             for _ in range(count):
                 pool.submit(warm_up)  # whatever makes this fail will make a task fail too
             pool.shutdown(wait=False)
 
+    @contextmanager
+    def expecting_depth(self) -> Iterator[None]:
+        self._expects_depth = True
+        try:
+            yield
+        finally:
+            self._expects_depth = False
+
+    def start_depth_worker(self, start_up: Callable[[], None]) -> bool:
+        count = self._process_count
+        has_room = (
+            self.cores > 1
+            and usable_memory() > count * _BYTES_PER_WORKER + _CPU_DEPTH_MODEL_BYTES
+            and _processes_allowed(count + 1) > count
+        )
+        if has_room:
+            pool = Pool([self._first_depth_process()])
+            self._depth_start_up = pool.submit(run_in_worker, start_up)
+            pool.shutdown(wait=False)
+        return has_room
+
+    def _first_depth_process(self) -> Process:
+        if not self._depth_processes:
+            self._memory_without_model = usable_memory()
+        self._depth_processes = self._depth_processes[:1] or [Process(self.progress)]
+        return self._depth_processes[0]
+
+    def _check_depth_start_up(self, wait: bool = False) -> None:
+        """Raise the error of a model that could not be loaded, so that the run stops early."""
+        if self._depth_start_up and (wait or self._depth_start_up.done()):
+            start_up, self._depth_start_up = self._depth_start_up, None
+            if isinstance(error := start_up.exception(), FlaresynthError):
+                raise error  # Any other error will happen again in a depth task.
+
     def choose_depth_workers(self) -> list[DepthWorker]:
-        self.close()  # the model needs the idle workers' memory and open files
+        _close_all(self._processes)  # the model needs the idle workers' memory and open files
+        self._check_depth_start_up(wait=True)
         # torch stays out of this process: a DataLoader could not fork it after CUDA had started.
-        first = _Process(self.progress)
-        self._depth_processes = [first]
-        found = first.call(find_gpus, self.device)
+        found = self._first_depth_process().call(find_gpus, self.device)
         report_gpus(found, self.device, "on this machine", self.progress)
         gpus = list(found.usable.values())
         workers = [DepthWorker(gpu, max(2, self.cores // len(gpus))) for gpu in gpus]
         if not workers:
-            photos = (usable_memory() - _CPU_DEPTH_MODEL_BYTES) // _CPU_DEPTH_BYTES_PER_PHOTO
+            memory = max(usable_memory(), self._memory_without_model)
+            photos = (memory - _CPU_DEPTH_MODEL_BYTES) // _CPU_DEPTH_BYTES_PER_PHOTO
             workers = [DepthWorker("cpu", max(1, min(self.cores, photos)))]
         workers = workers[: 1 + _processes_allowed(len(workers) - 1)]
-        self._depth_processes += [_Process(self.progress) for _ in workers[1:]]
+        self._depth_processes += [Process(self.progress) for _ in workers[1:]]
         for process, worker in zip(self._depth_processes, workers, strict=True):
             process.depth_worker = worker
         return workers
@@ -188,6 +120,7 @@ class LocalRunner(Runner):
         def after(key: str, result: Any, *_: Any) -> None:
             running.discard(key)
             phase.finish(key, result)
+            self._check_depth_start_up()
 
         callbacks = [Callback(pretask=before, posttask=after)._callback]
         if not depth and min(self._process_count, len(phase.tasks)) == 1:
@@ -196,8 +129,10 @@ class LocalRunner(Runner):
             with _opencv_threads(self.cores):
                 dask.local.get_sync(graph, list(graph), callbacks=callbacks)
             return
+        if self._expects_depth and not self._depth_processes:
+            self.start_depth_worker(import_libraries)
         graph = {k: (functools.partial(run_in_worker, t.work),) for k, t in phase.tasks.items()}
-        pool = _Pool(self._depth_processes if depth else self._workers())
+        pool = Pool(self._depth_processes if depth else self._workers())
         try:
             dask.multiprocessing.get(
                 graph,
@@ -207,15 +142,16 @@ class LocalRunner(Runner):
                 optimize_graph=False,
                 callbacks=callbacks,
             )
-        except _WorkerDiedError:
+        except WorkerDiedError:
             labels = "; ".join(phase.tasks[key].label for key in sorted(running))
             raise FlaresynthError(
-                f"A worker died {_ATTEMPTS} times on one of these tasks: {labels}. If memory ran "
+                f"A worker died {ATTEMPTS} times on one of these tasks: {labels}. If memory ran "
                 "out, run the command again with fewer --workers."
             ) from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            _close_all(self._depth_processes)  # frees the model's memory
+            if depth:
+                _close_all(self._depth_processes)  # frees the model's memory
 
     def require_visible(self, probes: dict[str, Callable[[], object]]) -> None:
         """Local workers see what this process sees."""
@@ -228,7 +164,7 @@ class LocalRunner(Runner):
         _close_all(self._depth_processes)
 
 
-def _close_all(processes: list[_Process]) -> None:
+def _close_all(processes: list[Process]) -> None:
     while processes:
         processes.pop().close()
 

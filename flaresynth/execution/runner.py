@@ -157,6 +157,22 @@ class Runner(ABC):
         It does not wait for them. A cluster's workers are running already.
         """
 
+    @contextmanager
+    def expecting_depth(self) -> Iterator[None]:
+        """Say that tasks inside this block read new inputs, whose depth will probably be needed.
+
+        If there are such tasks, a local depth worker imports its libraries meanwhile.
+        """
+        yield
+
+    def start_depth_worker(self, start_up: Callable[[], None]) -> bool:
+        """Call `start_up` in the first depth worker, without waiting, while other tasks run.
+
+        Return False if that is not possible: on a cluster, or with too few cores or too little
+        memory.
+        """
+        return False
+
     def _key(self, title: str, number: int) -> str:
         return f"{title.lower().replace(' ', '_')}-{number:09d}"
 

@@ -76,8 +76,9 @@ def _flares(assets: CachedAssets, needs: Needs) -> Iterator[Entry]:
 
 
 FLARES = Kind("flare", "Flares", _flares)
+COMPLETED_SCANS = Kind("completed scan", "Completing depth", _completed_scans)
 _KINDS = (
-    Kind("completed scan", "Completing depth", _completed_scans),
+    COMPLETED_SCANS,
     Kind("reduced photo", "Reducing", _reduced_photos),
     Kind("scene", "Scenes", _scenes),
     FLARES,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,7 +91,9 @@ def plan_job(
     may_be_in_tree = recipe.backgrounds.layout == "auto" and not recipe.depth.path
     needs_source = recipe.needs_depth and not recipe.backgrounds.are_all_scenes
     depth = identify_depth(recipe.depth) if needs_source and not may_be_in_tree else None
-    inventory, folders = survey_inputs(recipe, runner, held_out)
+    uses_model = needs_source and recipe.depth.model and not recipe.depth.path
+    with runner.expecting_depth() if uses_model else nullcontext():
+        inventory, folders = survey_inputs(recipe, runner, held_out)
     recipe = with_tree_depth(resolve(recipe, inventory, any_size), inventory)
     if needs_source:
         depth = depth or identify_depth(recipe.depth)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from flaresynth.dataset.cards.summary import describe_inputs
-from flaresynth.execution.depth_worker import estimate_depth
+from flaresynth.execution.depth_worker import estimate_depth, load_model
 from flaresynth.execution.devices import Device
 from flaresynth.execution.disk_space import require_space
 from flaresynth.execution.machines import open_runner
 from flaresynth.execution.runner import Runner, Task, in_batches
 from flaresynth.paths import Location
-from flaresynth.pipeline.missing import FLARES, Entry, Missing, find_missing
+from flaresynth.pipeline.missing import COMPLETED_SCANS, FLARES, Entry, Kind, Missing, find_missing
 from flaresynth.pipeline.plan import Job, plan_job
 from flaresynth.recipe.loading import Overrides, RecipeSource, load_recipe
 from flaresynth.recipe.models import Split
@@ -45,22 +45,44 @@ def _make_entries(entries: Sequence[Entry]) -> None:
 
 
 def fill_cache(assets: CachedAssets, missing: Missing, runner: Runner) -> None:
-    # Depth first: a model that cannot be loaded should stop the run early.
+    """Make the missing entries. Those that need no depth are made while the model loads.
+
+    If the runner cannot do both at once, depth is first, so that a bad model stops the run early.
+    """
+    kinds = dict(missing.entries)
     if missing.depth and assets.depth_source and (model := assets.depth_source.estimator):
-        if assets.cache.read_only:  # a worker cannot make depth again for itself
-            runner.require_shared({"the cache": assets.cache.folder})
-        config = Path(str(assets.recipe.depth.model), "config.json")
-        if config.is_absolute():
-            runner.require_visible({f"the depth model in {config.parent}": config.stat})
-        workers = runner.choose_depth_workers()
-        devices = ", ".join(worker.device for worker in workers)
-        runner.progress.say(f"Loading {model.model} on {devices}.")
-        size = workers[0].threads if workers[0].device == "cpu" else _GPU_PHOTOS_PER_TASK
-        tasks = _tasks("depth", partial(estimate_depth, assets), missing.depth, size)
-        runner.run("Depth", "photos", tasks, depth=True)
-    for kind, entries in missing.entries.items():
-        tasks = _tasks(kind.noun, _make_entries, entries, _FILES_PER_TASK)
-        runner.run(kind.title, f"{kind.noun}s", tasks)
+        _require_depth_access(assets, runner)
+        runner.progress.say(f"Loading {model.model}.")
+        meanwhile = [kind for kind in kinds if kinds[kind] and kind is not COMPLETED_SCANS]
+        if meanwhile and runner.start_depth_worker(partial(load_model, assets)):
+            for kind in meanwhile:
+                _add_entries(kind, kinds.pop(kind), runner)
+        _add_depth(assets, missing.depth, runner)
+    for kind, entries in kinds.items():
+        _add_entries(kind, entries, runner)
+
+
+def _require_depth_access(assets: CachedAssets, runner: Runner) -> None:
+    if assets.cache.read_only:  # a worker cannot make depth again for itself
+        runner.require_shared({"the cache": assets.cache.folder})
+    config = Path(str(assets.recipe.depth.model), "config.json")
+    if config.is_absolute():
+        runner.require_visible({f"the depth model in {config.parent}": config.stat})
+
+
+def _add_depth(assets: CachedAssets, photos: list[Photo], runner: Runner) -> None:
+    workers = runner.choose_depth_workers()
+    runner.progress.say(f"Estimating depth on {', '.join(worker.device for worker in workers)}.")
+    size = workers[0].threads if workers[0].device == "cpu" else _GPU_PHOTOS_PER_TASK
+    # Some models keep a photo's proportions, and only photos of one shape share a batch.
+    by_shape = sorted(photos, key=lambda photo: (photo.width / photo.height, photo.width))
+    tasks = _tasks("depth", partial(estimate_depth, assets), by_shape, size)
+    runner.run("Depth", "photos", tasks, depth=True)
+
+
+def _add_entries(kind: Kind, entries: list[Entry], runner: Runner) -> None:
+    tasks = _tasks(kind.noun, _make_entries, entries, _FILES_PER_TASK)
+    runner.run(kind.title, f"{kind.noun}s", tasks)
 
 
 def cache_to_share(cache: Cache) -> dict[str, Folder]:

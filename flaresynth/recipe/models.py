@@ -309,6 +309,9 @@ class Depth(Section):
     revision: str | None = None
     """Branch, tag or commit of the depth model. By default `Intel/dpt-large` uses a fixed
     commit."""
+    approximate: bool = False
+    """Run `Intel/dpt-large` about twice as fast on a CPU without bfloat16, with 8-bit integers and
+    merged tokens. Its maps then differ by about 1% of their range. Other devices do not use it."""
     path: str | None = None
     """Folder or URL of your own depth maps. It takes precedence over `depth.model`."""
     kind: DepthKind | None = None

@@ -99,8 +99,10 @@ def _why_unread(recipe: Recipe, key: str, order: dict[str, int], values: dict[st
     ungrouped = SwitchedOff(
         "backgrounds.group", () if recipe.backgrounds.group else ("backgrounds.clips",)
     )
+    no_model = SwitchedOff("depth.model", () if recipe.depth.model else ("depth.approximate",))
     for switch, keys, reason in (
         ungrouped,
+        no_model,
         *_switched_off_by_scenes(recipe),
         *task.switched_off(recipe),
     ):

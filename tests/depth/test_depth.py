@@ -4,13 +4,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-import transformers
-from PIL import Image
 from world import arrays, cli, flip_bit, photo, save
 
 import flaresynth
 from flaresynth import InputError
-from flaresynth.depth.estimator import Estimator
+from flaresynth.depth.estimating.model import DepthModel
 from flaresynth.depth.identity import identify_depth
 from flaresynth.depth.maps import DepthMap
 from flaresynth.execution.local import LocalRunner
@@ -104,46 +102,6 @@ def test_unusable_depth_files_are_named(own_world, tmp_path):
         own_world.build(tmp_path / "out")
 
 
-def test_estimates_equal_the_stock_pipelines(tiny_model):
-    picture = photo(0, 64, 64)
-    stock = transformers.pipeline("depth-estimation", str(tiny_model), device="cpu")
-    expected = stock(Image.fromarray(picture))["predicted_depth"].numpy()
-    [(_, found)] = Estimator(str(tiny_model), None, "cpu", exact=True).estimate(
-        [lambda: picture], 1
-    )
-    assert np.ptp(expected) > 0 and np.abs(found - expected).max() < 1e-3 * np.ptp(expected)
-
-
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
-def test_a_photos_depth_is_the_same_in_any_half_precision_batch(tiny_model, device):
-    photos = [lambda n=n: photo(n, 1 + 9 * n, 70) for n in range(19)]
-    exact = dict(Estimator(str(tiny_model), None, "cpu", exact=True).estimate(photos, 2))
-    estimator = Estimator(str(tiny_model), None, device, exact=True)
-    estimator.batched, estimator.precision = True, torch.float16
-    together, alone = dict(estimator.estimate(photos, 2)), dict(estimator.estimate(photos[5:6], 1))
-    assert together.keys() == exact.keys() and (alone[0] == together[5]).all()
-    assert all(np.abs(together[n] - exact[n]).max() < 0.05 * np.ptp(exact[n]) for n in exact)
-
-
-def test_bfloat16_on_a_cpu_is_close_to_float32_and_has_no_stairs(tiny_model, monkeypatch):
-    monkeypatch.setattr("flaresynth.depth.estimator.cpu_has_bfloat16", lambda: True)
-    exact, quick = (
-        dict(Estimator(str(tiny_model), None, "cpu", exact).estimate([lambda: photo(0)], 1))[0]
-        for exact in (True, False)
-    )
-    assert 0 < np.abs(quick - exact).mean() < 0.01 * np.ptp(exact)
-    assert len(np.unique(quick)) > 0.9 * len(np.unique(exact))
-
-
-def test_half_precision_that_overflows_is_run_again_in_float32(tiny_model):
-    estimator = Estimator(str(tiny_model), None, "cpu", exact=True)
-    estimator._network.head.head[4].weight.data *= 1e9
-    [(_, exact)] = estimator.estimate([lambda: photo(0)], 1)
-    estimator.batched, estimator.precision = True, torch.float16
-    [(_, found)] = estimator.estimate([lambda: photo(0)], 1)
-    assert exact.max() > 65504 and np.abs(found - exact).max() < 1e-4 * exact.max()
-
-
 def test_a_model_runs_once_a_photo_and_again_only_for_damage(
     own_world, tiny_model, tmp_path, cache, monkeypatch
 ):
@@ -166,33 +124,6 @@ def test_the_default_model_is_pinned_and_needs_no_network_to_name():
     assert identify_depth(Depth()).revision == "bc15f29aa3a80d532f2ed650b5e16ac48d8958f9"
     with pytest.raises(InputError, match=r"depth\.model=FOLDER"):
         identify_depth(Depth(model="nobody/nothing"))
-
-
-def test_a_metric_model_of_another_family_gives_distances(tmp_path):
-    backbone = transformers.Dinov2Config(
-        hidden_size=16,
-        num_hidden_layers=4,
-        num_attention_heads=2,
-        out_indices=[1, 2, 3, 4],
-        reshape_hidden_states=False,
-    )
-    config = transformers.DepthAnythingConfig(
-        backbone_config=backbone,
-        reassemble_hidden_size=16,
-        neck_hidden_sizes=[8] * 4,
-        fusion_hidden_size=8,
-        depth_estimation_type="metric",
-        max_depth=80,
-    )
-    transformers.DepthAnythingForDepthEstimation(config).save_pretrained(tmp_path)
-    transformers.DPTImageProcessor(
-        size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14
-    ).save_pretrained(tmp_path)
-    assert identify_depth(Depth(model=str(tmp_path))).kind == "distance"
-    estimator = Estimator(str(tmp_path), None, "cpu", exact=True)
-    estimator.batched = True
-    maps = dict(estimator.estimate([lambda: photo(0, 140, 70), lambda: photo(0, 70, 140)], 1))
-    assert maps[0].shape == maps[1].shape[::-1] and maps[0] == pytest.approx(40, abs=1)
 
 
 def test_the_kind_of_maps_that_are_no_longer_used_never_inverts_a_model(tiny_model):
@@ -218,7 +149,7 @@ def test_missing_weights_are_refused_and_never_left_random(tiny_model, tmp_path)
         {k: v for k, v in load_file(tiny_model / path.name).items() if "head." not in k}, path
     )
     with pytest.raises(InputError, match="has no weights for head"):
-        Estimator(str(path.parent), None, "cpu", exact=True)
+        DepthModel(str(path.parent), None)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")

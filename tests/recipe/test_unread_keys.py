@@ -22,6 +22,7 @@ NOT_FOR_PIXELS = (
         for k in ("path", "licence", "generate", "add_generated", "weights", "captured")
     ),
     *(f"depth.{k}" for k in ("model", "revision", "path", "kind", "licence", "check")),
+    "depth.approximate",
 )
 OTHER_VALUES = {
     "backgrounds.generate": 3, "backgrounds.seed": 4, "backgrounds.scene_weight": 50,

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from flaresynth.synthesis.synthesizer import Synthesizer
 
 DEPTH_SOURCE_KEYS = tuple(
-    f"depth.{key}" for key in ("model", "revision", "path", "kind", "licence", "check")
+    f"depth.{key}"
+    for key in ("model", "revision", "approximate", "path", "kind", "licence", "check")
 )
 
 

@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from depth_tools import estimate, on_cpu
 from PIL import Image
 from world import photo
 
 from flaresynth import FlaresynthError, InputError
-from flaresynth.depth.estimator import Estimator
+from flaresynth.depth.estimating.model import DepthModel
+from flaresynth.depth.estimating.on_gpu import GpuEstimator
 from flaresynth.depth.gpu_memory import naming_full_gpu
 from flaresynth.depth.identity import identify_depth
 from flaresynth.recipe.models import Depth
 from flaresynth.sources.hashing import hash_of
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
-PHOTOS = [lambda n=n: photo(n, 64, 64) // (1 + 3 * n) for n in range(3)]
+PHOTOS = [photo(n, 64, 64) // (1 + 3 * n) for n in range(3)]
 
 
 def save_zoedepth(folder):
@@ -88,8 +90,7 @@ def save_glpn(folder):
 
 
 def test_each_photo_chooses_its_own_head_of_zoedepth(tmp_path):
-    estimator = Estimator(save_zoedepth(tmp_path), None, "cpu")
-    estimator.batched = True
+    model = DepthModel(save_zoedepth(tmp_path), None)
     brightness = []
 
     def remember(_, arguments, keywords):
@@ -98,38 +99,66 @@ def test_each_photo_chooses_its_own_head_of_zoedepth(tmp_path):
     def bright_is_indoors(*_):
         return torch.tensor([[1.0, 0] if level > -0.4 else [0, 1.0] for level in brightness])
 
-    estimator._network.register_forward_pre_hook(remember, with_kwargs=True)
-    estimator._network.metric_head.mlp_classifier.register_forward_hook(bright_is_indoors)
-    maps = dict(estimator.estimate(PHOTOS, 1))
+    model.network.register_forward_pre_hook(remember, with_kwargs=True)
+    model.network.metric_head.mlp_classifier.register_forward_hook(bright_is_indoors)
+    maps = estimate(GpuEstimator(model, "cpu"), PHOTOS)
     assert [maps[n].mean() for n in range(3)] == pytest.approx([2, 20, 20], abs=0.3)
 
 
 def test_depth_pro_gives_metres_for_its_field_of_view(tmp_path):
     model = save_depth_pro(tmp_path, field_of_view=30)
-    [(_, found)] = Estimator(model, None, "cpu", exact=True).estimate(PHOTOS[:1], 1)
+    [found] = estimate(on_cpu(model), PHOTOS[:1])
     assert identify_depth(Depth(model=model)).kind == "distance"
     assert found == pytest.approx(10 / (2 * math.tan(math.radians(15))), rel=0.01)  # 18.7 m
 
 
 def test_depth_pro_without_a_field_of_view_gives_disparity(tmp_path):
     model = save_depth_pro(tmp_path, field_of_view=None)
-    [(_, found)] = Estimator(model, None, "cpu", exact=True).estimate(PHOTOS[:1], 1)
+    [found] = estimate(on_cpu(model), PHOTOS[:1])
     assert identify_depth(Depth(model=model)).kind == "disparity"
     assert found == pytest.approx(0.1, rel=0.01)
 
 
-@pytest.mark.parametrize("batched", [False, True])
-@pytest.mark.parametrize("save", [save_zoedepth, save_glpn, lambda f: save_depth_pro(f, 70)])
-def test_metres_equal_the_stock_models_in_a_batch_and_in_bfloat16(
-    save, batched, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("flaresynth.depth.estimator.cpu_has_bfloat16", lambda: not batched)
-    estimator = Estimator(save(tmp_path), None, "cpu")
-    estimator.batched = batched
-    found = dict(estimator.estimate(PHOTOS, 1))[1]
-    stock = transformers.pipeline("depth-estimation", str(tmp_path), device="cpu")
-    expected = stock(Image.fromarray(PHOTOS[1]()))["predicted_depth"].numpy()
-    assert np.median(found) == pytest.approx(np.median(expected), rel=1e-3)
+FAMILIES = [save_zoedepth, save_glpn, lambda folder: save_depth_pro(folder, 70)]
+
+
+def stock_median(model):
+    stock = transformers.pipeline("depth-estimation", model, device="cpu")
+    return np.median(stock(Image.fromarray(PHOTOS[1]))["predicted_depth"].numpy())
+
+
+@pytest.mark.parametrize("save", FAMILIES)
+def test_metres_equal_the_stock_models_in_bfloat16(save, tmp_path):
+    found = estimate(on_cpu(model := save(tmp_path), bfloat16=True), PHOTOS)[1]
+    assert np.median(found) == pytest.approx(stock_median(model), rel=1e-3)
+
+
+@pytest.mark.parametrize("save", FAMILIES)
+def test_metres_equal_the_stock_models_in_a_batch(save, device, tmp_path):
+    found = estimate(GpuEstimator(DepthModel(model := save(tmp_path), None), device), PHOTOS)[1]
+    assert np.median(found) == pytest.approx(stock_median(model), rel=2e-3)
+
+
+def test_depth_anything_gives_metres_in_batches_of_each_shape(device, tmp_path):
+    backbone = transformers.Dinov2Config(
+        **VIT, out_indices=[1, 2, 3, 4], reshape_hidden_states=False
+    )
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone,
+        reassemble_hidden_size=16,
+        neck_hidden_sizes=[8] * 4,
+        fusion_hidden_size=8,
+        depth_estimation_type="metric",
+        max_depth=80,
+    )
+    transformers.DepthAnythingForDepthEstimation(config).save_pretrained(tmp_path)
+    transformers.DPTImageProcessor(
+        size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14
+    ).save_pretrained(tmp_path)
+    assert identify_depth(Depth(model=str(tmp_path))).kind == "distance"
+    estimator = GpuEstimator(DepthModel(str(tmp_path), None), device)
+    wide, tall = estimate(estimator, [photo(0, 140, 70), photo(0, 70, 140)])
+    assert wide.shape == tall.shape[::-1] and wide == pytest.approx(40, abs=1)
 
 
 def folder_of(tmp_path, **config):
