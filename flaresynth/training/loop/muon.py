@@ -36,6 +36,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     def __init__(self, weights: Iterable[Tensor]) -> None:
         super().__init__(weights, {"lr": 0.0})
+        self.found_inf: Tensor | None = None
+        """If this is 1, a step changes nothing. torch's fused Adam has the same attribute."""
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -55,9 +57,15 @@ class Muon(torch.optim.Optimizer):
                 self.state[weights]["momentum"] = torch.zeros_like(weights)
         gradients = [weights.grad for weights in alike if weights.grad is not None]
         momenta = [self.state[weights]["momentum"] for weights in alike]
+        is_skipped = None if self.found_inf is None else self.found_inf.bool()
+        if is_skipped is not None:
+            for gradient, momentum in zip(gradients, momenta, strict=True):
+                torch.where(is_skipped, momentum, gradient, out=gradient)  # It keeps the momentum.
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
         # This makes a step about as long as Adam's at the same rate.
         length = 0.2 * max(ahead.shape[1:]) ** 0.5 * rate
         steps = orthogonalised(ahead).reshape(len(alike), *alike[0].shape)
+        if is_skipped is not None:
+            steps.masked_fill_(is_skipped, 0)
         torch._foreach_sub_(alike, steps.unbind(), alpha=length)

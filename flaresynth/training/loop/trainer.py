@@ -1,4 +1,8 @@
-"""The optimiser step, for any network on any of Accelerate's devices, and the state to resume."""
+"""The optimiser step, for any network on any of Accelerate's devices, and the state to resume.
+
+A step does not wait for the GPU, so the CPU can queue the next one. Whether a gradient is finite
+therefore stays a tensor, and the GPU itself skips the update if it is not.
+"""
 
 import copy
 import math
@@ -9,7 +13,6 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.nn import Parameter
 from torch.optim import Optimizer
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from flaresynth.errors import FlaresynthError
 from flaresynth.progress import Progress
@@ -42,7 +45,11 @@ class Trainer:
     ) -> None:
         """`loss` is the loss on pairs. A run that is only unsupervised has none."""
         self._config, self._accelerator, device = config, accelerator, accelerator.device
-        self.steps_taken = self._skips = 0
+        self.steps_taken = 0
+        self._skips = torch.zeros((), dtype=torch.long, device=device)
+        """How many of the last steps were skipped in a row."""
+        self._steps_to_check = _MOST_SKIPS
+        self._has_user_code = not all(plugin.is_shipped() for plugin in config.plugins())
         self.network = network.to_training_device(device).train()
         self.average: Restorer = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.stage = config.schedule()[0]
@@ -51,6 +58,7 @@ class Trainer:
         self.precision = choose_precision(config, device)
         self.compiled = should_compile(config, device)
         self._weights = list(self.network.parameters())
+        self._ones = [torch.ones_like(weights) for weights in self._weights]
         self._optimizers = _optimizers(config, self._weights)
         self._scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._forward: Any = accelerator.prepare_model(self.network)
@@ -98,13 +106,13 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = rate
             self._scaler.unscale_(optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self._weights, config.optimizer.clip or math.inf)
-        finite = bool((norm + terms["total"]).isfinite())
-        if not finite:
+        # This waits for the GPU, because a user's code can be named only while the batch is here.
+        if self._has_user_code and not (norm + terms["total"]).isfinite():
             self._blame(loss, output, batch)
-        self._update(finite or bool(norm.isfinite()))
+        self._update(is_skipped=~norm.isfinite())
 
         values = {f"loss/{name}": value.detach() for name, value in terms.items()}
-        values |= {"optimizer/gradient_norm": norm, "optimizer/rate": norm.new_tensor(rate)}
+        values |= {"optimizer/gradient_norm": norm, "optimizer/rate": norm.new_full((), rate)}
         if focus := self.network.focus:
             values["afm/threshold"] = focus.last_threshold.to(norm.device)
             values["afm/masked_fraction"] = focus.last_masked_fraction.to(norm.device)
@@ -114,7 +122,7 @@ class Trainer:
         """Name a user's network or loss if it is the cause of a step that is not finite."""
         step, network = self.steps_taken + 1, self.network.plugin
         loss.blame(output, batch, step)
-        is_last_try = self._skips + 1 >= _MOST_SKIPS
+        is_last_try = int(self._skips) + 1 >= _MOST_SKIPS
         # In float16, a few steps are expected to overflow while the gradient's scale is found.
         if network.is_shipped() or (self.precision == torch.float16 and not is_last_try):
             return
@@ -125,29 +133,44 @@ class Trainer:
         if not self._skips:
             Progress().warn(f"{error} That step is skipped.")
 
-    def _update(self, finite: bool) -> None:
-        """Apply the gradient if it is finite. All processes have the same one, so they agree."""
+    @torch.no_grad()
+    def _update(self, is_skipped: Tensor) -> None:
+        """Apply the gradient unless it is skipped. All processes have the same one, and agree."""
         self.steps_taken += 1
-        self._skips = 0 if finite else self._skips + 1
-        if self._skips >= _MOST_SKIPS:
+        self._count_skip(is_skipped)
+        # On Apple's GPUs, fused Adam may ignore `found_inf` (pytorch pull request 186360).
+        if not (is_skipped.is_mps and is_skipped):
+            for optimizer in self._optimizers.values():
+                optimizer.found_inf = None if is_skipped.is_mps else is_skipped.float()  # type: ignore[attr-defined]
+                optimizer.step()
+        self._update_average(is_skipped)
+        self._scaler.update()
+        self.network.zero_grad()
+
+    def _count_skip(self, is_skipped: Tensor) -> None:
+        """Stop a run that has diverged. The count is read only when it could be at its limit."""
+        self._skips = (self._skips + 1) * is_skipped
+        self._steps_to_check -= 1
+        if not self._steps_to_check:
+            self._steps_to_check = _MOST_SKIPS - int(self._skips)
+        if not self._steps_to_check:
             raise FlaresynthError(
                 f"Training diverged: {_MOST_SKIPS} gradients in a row, up to step "
                 f"{self.steps_taken:,}, were not finite. The last checkpoint is kept. Resume with "
                 "--set machine.precision=float32, or start again with a lower optimizer.rate."
             )
-        if finite:
-            for optimizer in self._optimizers.values():
-                self._scaler.step(optimizer)
-            # The decay starts low, so that the average soon forgets the random first weights.
-            taken = self.steps_taken - self.stage.steps.start
-            decay = min(self._config.ema, taken / (taken + 9))
-            get_ema_multi_avg_fn(decay)(list(self.average.parameters()), self._weights, None)
-        # A bad batch spoils batch norm's statistics too; the average holds the last good ones.
-        source, copy_of = (self.network, self.average) if finite else (self.average, self.network)
-        for copied, buffer in zip(copy_of.buffers(), source.buffers(), strict=True):
-            copied.copy_(buffer)
-        self._scaler.update()
-        self.network.zero_grad()
+
+    def _update_average(self, is_skipped: Tensor) -> None:
+        # The decay starts low, so that the average soon forgets the random first weights.
+        taken = self.steps_taken - self.stage.steps.start
+        share = (1 - min(self._config.ema, taken / (taken + 9))) * ~is_skipped
+        # The shares have the weights' shapes, or else a GPU would launch a kernel for each layer.
+        shares = torch._foreach_mul(self._ones, share)
+        torch._foreach_lerp_(list(self.average.parameters()), list(self._weights), shares)
+        # A bad batch spoils batch norm's statistics too. The average holds the last good ones.
+        for good, latest in zip(self.average.buffers(), self.network.buffers(), strict=True):
+            torch.where(is_skipped, good, latest, out=good)
+            latest.copy_(good)
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": self.steps_taken} | {n: p.state_dict() for n, p in self._parts().items()}
