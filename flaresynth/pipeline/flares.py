@@ -40,7 +40,7 @@ _GHOSTS = "Flare7K/Reflective_Flare"
 
 
 def write_generated_library(
-    out: Location, count: int, seed: int = 0, workers: int | None = None, progress: bool = True
+    out: Location, count: int, seed: int = 0, workers: int | None = None
 ) -> Folder:
     """Write the flares that `flares.generate` gives for this count and seed, at 1440 px.
 
@@ -61,13 +61,13 @@ def write_generated_library(
         for write, total in ((_write_flares, count), (_write_ghosts, ghost_count(count)))
         for numbers in in_batches(range(total), _FLARES_PER_TASK)
     ]
-    with open_runner(workers, "cpu", None, progress) as runner:
+    with open_runner(workers, "cpu", None, progress=True) as runner:
         _finish(folder, runner.run("Generating", "flares", tasks), runner)
     return folder
 
 
 def write_captured_library(
-    photos: Location, out: Location, workers: int | None = None, progress: bool = True
+    photos: Location, out: Location, workers: int | None = None
 ) -> tuple[Folder, int]:
     """Write photos of a lamp as the recipe my-camera cleans them. Return the folder and the count.
 
@@ -78,7 +78,7 @@ def write_captured_library(
         raise InputError(f"--out {out} lies among the photos. Choose a folder outside {photos}.")
     claim_folder(folder, "flare library")  # before the photos are read, which takes a while
     recipe = load_recipe("my-camera", flares=photos, overrides={"backgrounds.builtin": True})
-    with open_runner(workers, "cpu", None, progress) as runner:
+    with open_runner(workers, "cpu", None, progress=True) as runner:
         job = plan_job(recipe, runner)
         flares = job.plan.inputs.flares
         _begin(folder, LIBRARY_MARKER, {"captured": job.plan.inputs.content_hash()}, len(flares))
