@@ -25,7 +25,20 @@ from flaresynth.progress import counted
     required=True,
     type=completions.PATH,
     metavar="DIR",
-    help="The folder for the results: one PNG per image.",
+    help="The folder for the results: one file per image.",
+)
+@click.option(
+    "--strength",
+    type=click.FloatRange(0, 1),
+    default=1.0,
+    show_default=True,
+    help="The share of the network's change that is applied. 0.5 goes half of the way.",
+)
+@click.option(
+    "--jpeg",
+    type=click.IntRange(1, 100),
+    metavar="QUALITY",
+    help="Write JPEG, not PNG, such as --jpeg 95.",
 )
 @click.option(
     "--flare-out",
@@ -51,6 +64,11 @@ from flaresynth.progress import counted
     help="The network sees a copy with at most this short side. Results keep their full size.  "
     "[default: the checkpoint's, usually 512]",
 )
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    help="The most photos that are in progress at once.  [default: one per core]",
+)
 @options.device("Where the network runs.")
 @options.plugins
 @options.as_json
@@ -62,6 +80,7 @@ def restore(as_json: bool, **arguments: Any) -> None:
     \b
     Examples:
       flaresynth restore photos --out cleaned
+      flaresynth restore photos --strength 0.7 --jpeg 95 --out gentler
       flaresynth restore --checkpoint haze fog.jpg --out cleared
       flaresynth restore --checkpoint runs/lite photos --out restored
     """

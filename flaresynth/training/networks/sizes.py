@@ -4,6 +4,7 @@ During `torch.export` a size is a symbol, and a branch on it would tie the progr
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,8 +13,8 @@ from torch.nn import functional
 
 def within_short_side(height: int, width: int, limit: int) -> tuple[int, int]:
     """Return this size, scaled down if necessary so that its short side is at most `limit`."""
-    short = torch.sym_min(height, width)
-    target = torch.sym_min(short, limit)
+    short = cast(int, torch.sym_min(height, width))
+    target = cast(int, torch.sym_min(short, limit))
     return (height * target + short // 2) // short, (width * target + short // 2) // short
 
 
@@ -37,7 +38,7 @@ def run_padded(
     tall, wide = ((side + multiple - 1) // multiple * multiple for side in (height, width))
     if min_size > multiple:
         least = -(-min_size // multiple) * multiple
-        tall, wide = torch.sym_max(tall, least), torch.sym_max(wide, least)
+        tall, wide = (cast(int, torch.sym_max(side, least)) for side in (tall, wide))
     if not has_size(image, (tall, wide)):
         # Reflection would invent light sources, and cannot pad by more than the image's size.
         image = functional.pad(image, (0, wide - width, 0, tall - height), mode="replicate")

@@ -1,26 +1,27 @@
 """Restoring one image of any size.
 
-The network works on a smaller copy. Its correction is then enlarged and applied to the full image,
-one strip at a time.
+The network works on a smaller copy. What it changes there is held in maps, which are enlarged and
+applied to the full image, one strip at a time.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 
 from flaresynth.errors import InputError
 from flaresynth.training.networks import Restorer
 from flaresynth.training.networks.settings import WORKING_SIZE
 from flaresynth.training.networks.sizes import within_short_side
 from flaresynth.training.restoring.detail import detail_maps, with_detail
+from flaresynth.training.restoring.enlarging import bicubic_rows, bilinear_rows
 from flaresynth.training.restoring.light_blending import (
     SATURATED,
     SATURATED_WHEN_SHRUNK,
@@ -28,7 +29,7 @@ from flaresynth.training.restoring.light_blending import (
 )
 from flaresynth.training.restoring.tiling import in_tiles
 
-_STRIP_PIXELS = 1 << 18
+_STRIP_PIXELS = 1 << 17
 _MAX_VIEW_AREA = 4
 """The largest area that an untiled network sees, as a multiple of the working size squared."""
 
@@ -39,14 +40,6 @@ class Layers(NamedTuple):
     """The flare layer, or None if it was not asked for."""
 
 
-class _Correction(NamedTuple):
-    maps: Tensor
-    """What the network predicted, at the working size."""
-    interpolation: str
-    apply: Callable[[Tensor, Tensor], Tensor]
-    """Takes pixels and maps of the same size, and returns the clean image and any flare."""
-
-
 def restore_pixels(
     network: Restorer,
     pixels: NDArray[Any],
@@ -54,39 +47,86 @@ def restore_pixels(
     flare: bool = False,
     blend_lights: bool = False,
     working_size: int | None = None,
+    strength: float = 1.0,
 ) -> Layers:
     """Restore an H×W×3 sRGB image of uint8 or uint16, and return layers of the same type.
 
     The network runs in float32 on its own device. It sees a copy whose short side is at most
     `working_size`, which by default comes from its settings. It keeps its training mode, so a
-    training loop can validate with this function.
+    training loop can validate with this function. `strength`, from 0 to 1, is the share of the
+    network's change that is applied.
     """
     if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2:] != (3,) or not pixels.size:
         raise InputError(
             f"pixels must be H×W×3 uint8 or uint16, not {pixels.shape} {pixels.dtype}."
         )
     check_flare_layer(network, flare)
-    check_working_size(working_size)
+    check_settings(working_size, strength)
+    maps = predict_maps(network, network_input(network, pixels, working_size))
+    return apply_maps(
+        network, pixels, maps, flare=flare, blend_lights=blend_lights, strength=strength
+    )
+
+
+def has_own_maps(network: Restorer) -> bool:
+    """Tell whether the network predicts maps, and not a picture from which we derive them."""
+    return network.plugin.predicts_maps and network.focus is None
+
+
+def network_input(network: Restorer, pixels: NDArray[Any], working_size: int | None) -> Tensor:
+    """Return the small copy of an image that the network sees, as 1×3×h×w on the CPU."""
     shrink = _shrink if network.plugin.tiles else whole_view
-    small = shrink(pixels, working_size or network.settings.working_size)
+    image = _to_tensor(shrink(pixels, working_size or network.settings.working_size))
+    if not has_own_maps(network):
+        return image
+    module: Any = network.backbone
+    with _evaluating(network), network.naming_errors("while shrinking an image"):
+        small: Tensor = module.shrink(image)
+    return small
+
+
+def predict_maps(network: Restorer, image: Tensor) -> Tensor:
+    """Run the network, and return maps on the CPU that say how to change the full image.
+
+    `image` may be a batch if the network has its own maps.
+    """
     with _evaluating(network) as device:
-        correction = _predict(network, _to_tensor(small), device)
-    if not correction.maps.isfinite().all():
+        maps = _run_network(network, image, device)
+    if not maps.isfinite().all():
         raise network.plugin.failure(
             "returned NaN or infinity. Its training has diverged, or its code is at fault."
         )
+    return maps
 
-    size = pixels.shape[0], pixels.shape[1]
-    maps = _enlarger(correction.maps, size, correction.interpolation)
-    lights = _enlarger(_lights(pixels), size, "bilinear") if blend_lights else None
+
+@torch.no_grad()
+def apply_maps(
+    network: Restorer,
+    pixels: NDArray[Any],
+    maps: Tensor,
+    *,
+    flare: bool,
+    blend_lights: bool,
+    strength: float,
+) -> Layers:
+    """Enlarge the maps, and apply them to the full image."""
+    size, module = (pixels.shape[0], pixels.shape[1]), cast(Any, network.backbone)
+    if has_own_maps(network):
+        apply, maps_of = module.apply_maps, bilinear_rows(maps, size)
+    else:
+        apply = with_detail if network.plugin.dehazes else _add_change
+        maps_of = bicubic_rows(maps, size)
+    lights_of = bilinear_rows(_lights(pixels), size) if blend_lights else None
     result = Layers(np.empty_like(pixels, order="C"), np.empty_like(pixels) if flare else None)
     step = max(1, _STRIP_PIXELS // size[1])
     for top in range(0, size[0], step):
         rows = slice(top, top + step)
         strip = _to_tensor(pixels[rows])
-        clean, glow = correction.apply(strip, maps(rows)).tensor_split([3], 1)
-        if lights:
-            clean = clean.clamp(0, 1).lerp(strip, lights(rows))
+        clean, glow = apply(strip, maps_of(rows)).tensor_split([3], 1)
+        if lights_of:
+            clean = clean.clamp(0, 1).lerp(strip, lights_of(rows))
+        if strength != 1:
+            clean = strip.lerp(clean.clamp(0, 1), float(strength))
         result.clean[rows] = _to_pixels(clean, pixels.dtype)
         if result.flare is not None:
             result.flare[rows] = _to_pixels(glow, pixels.dtype)
@@ -107,9 +147,11 @@ def whole_view(pixels: NDArray[Any], working_size: int) -> NDArray[Any]:
     return _shrink(pixels, math.ceil(working_size * min(1, _MAX_VIEW_AREA / proportions) ** 0.5))
 
 
-def check_working_size(working_size: int | None) -> None:
+def check_settings(working_size: int | None, strength: float) -> None:
     if working_size is not None and working_size < 1:
         raise InputError(f"working_size must be at least 1, not {working_size}.")
+    if not 0 <= strength <= 1:
+        raise InputError(f"strength must be from 0 to 1, not {strength}.")
 
 
 @contextmanager
@@ -123,18 +165,16 @@ def _evaluating(network: Restorer) -> Iterator[torch.device]:
         network.train(was_training)
 
 
-def _predict(network: Restorer, image: Tensor, device: torch.device) -> _Correction:
+def _run_network(network: Restorer, image: Tensor, device: torch.device) -> Tensor:
     plugin = network.plugin
 
     def run(forward: Callable[[Tensor], Tensor], image: Tensor) -> Tensor:
         return in_tiles(forward, image) if plugin.tiles else forward(image)
 
-    if plugin.predicts_maps and network.focus is None:
+    if has_own_maps(network):
         module: Any = network.backbone
         with network.naming_errors("while predicting its maps"):
-            small = module.shrink(image)
-            maps = run(lambda tile: module.predict_maps(tile.to(device)).cpu(), small)
-        return _Correction(maps, "bilinear", module.apply_maps)
+            return run(lambda tile: module.predict_maps(tile.to(device)).cpu(), image)
 
     # All tiles share one threshold, or each would hide different pixels.
     threshold = network.focus.threshold(image.to(device)) if network.focus else None
@@ -147,13 +187,13 @@ def _predict(network: Restorer, image: Tensor, device: torch.device) -> _Correct
         return output.clamp(0, 1)
 
     if plugin.dehazes:
-        return _Correction(detail_maps(image, run(layers, image)), "bicubic", with_detail)
+        return detail_maps(image, run(layers, image))
 
     def change_and_flare(tile: Tensor) -> Tensor:
         clean, flare = layers(tile).tensor_split([3], 1)
         return torch.cat([clean - tile, flare], 1)
 
-    return _Correction(run(change_and_flare, image), "bicubic", _add_change)
+    return run(change_and_flare, image)
 
 
 def _add_change(image: Tensor, maps: Tensor) -> Tensor:
@@ -165,22 +205,6 @@ def _lights(pixels: NDArray[Any]) -> Tensor:
     small = _shrink(pixels, WORKING_SIZE)
     saturated = SATURATED if small is pixels else SATURATED_WHEN_SHRUNK
     return torch.from_numpy(light_weights(small, saturated))[None, None]
-
-
-def _enlarger(maps: Tensor, size: tuple[int, int], mode: str) -> Callable[[slice], Tensor]:
-    """Return a function that gives rows of the maps, enlarged to `size`.
-
-    Interpolation is separable, so the strips join exactly.
-    """
-    if maps.shape[-2:] == size:
-        return lambda rows: maps[:, :, rows]
-    tall = functional.interpolate(maps.contiguous(), (size[0], maps.shape[-1]), mode=mode)
-
-    def enlarged(rows: slice) -> Tensor:
-        strip = tall[:, :, rows]
-        return functional.interpolate(strip, (strip.shape[-2], size[1]), mode=mode)
-
-    return enlarged
 
 
 def _shrink(pixels: NDArray[Any], short_side: int) -> NDArray[Any]:
@@ -205,4 +229,5 @@ def _to_tensor(pixels: NDArray[Any]) -> Tensor:
 
 def _to_pixels(image: Tensor, dtype: np.dtype[Any]) -> NDArray[Any]:
     white = np.iinfo(dtype).max
-    return image[0].mul(white).round_().clamp_(0, white).numpy().astype(dtype).transpose(1, 2, 0)
+    planes = image[0].mul(white).round_().clamp_(0, white).numpy().astype(dtype)
+    return np.asarray(cv2.merge(list(planes)))

@@ -20,7 +20,7 @@ class _Found(NamedTuple):
 
 
 def find_photos(
-    inputs: Sequence[Path], output_folders: Collection[Path], progress: Progress
+    inputs: Sequence[Path], output_folders: Collection[Path], suffix: str, progress: Progress
 ) -> dict[Path, str]:
     """Return each photo, with the relative path that its result gets in an output folder."""
     found: dict[Path, _Found] = {}
@@ -29,7 +29,7 @@ def find_photos(
             found.setdefault(photo.root / photo.relative, photo)
     if not found:
         raise InputError("There is nothing to restore. Give at least one image or folder.")
-    return dict(zip(found, _distinct_names(list(found.values())), strict=True))
+    return dict(zip(found, _distinct_names(list(found.values()), suffix), strict=True))
 
 
 def _photos(given: Path, output_folders: Collection[Path], progress: Progress) -> list[_Found]:
@@ -77,7 +77,7 @@ def _without_our_outputs(
     ]
 
 
-def _distinct_names(photos: list[_Found]) -> Iterator[str]:
+def _distinct_names(photos: list[_Found], suffix: str) -> Iterator[str]:
     roots = defaultdict(set)
     for photo in photos:
         roots[folded_name(photo.relative.with_suffix(""))].add(photo.root)
@@ -89,7 +89,7 @@ def _distinct_names(photos: list[_Found]) -> Iterator[str]:
     for path in paths:
         stem = path.with_suffix("") if stems[folded_name(path.with_suffix(""))] == 1 else path
         candidates = (
-            f"{stem}.png" if number == 1 else f"{stem}-{number}.png" for number in count(1)
+            f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}" for number in count(1)
         )
         name = next(name for name in candidates if folded_name(name) not in taken)
         taken.add(folded_name(name))

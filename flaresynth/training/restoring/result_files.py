@@ -1,43 +1,22 @@
-"""The PNG files that `restore` writes, and which of them it may replace or keep."""
+"""The files that `restore` writes, and which of them it may replace or keep."""
 
 import hashlib
-import io
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import cv2
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin
 
 from flaresynth.errors import InputError, listing
 from flaresynth.sources.files import folded_name
 from flaresynth.sources.folder import LocalFolder
 from flaresynth.sources.ownership.files import Occupant, OutputFile
 from flaresynth.sources.ownership.marks import HEADER_BYTES, FileKind, Mark, add_mark, read_mark
+from flaresynth.training.restoring.encoding import encode_png
 
-_PERCEPTUAL_INTENT = b"\0"
-_PNG_HEADER_END = 33
 _RESULT = Mark("restored picture")
-
-
-def encode_png(pixels: NDArray[Any], exif: bytes = b"") -> bytes:
-    """Encode sRGB or sRGB-and-alpha pixels of 8 or 16 bits."""
-    if pixels.itemsize == 1:
-        file = io.BytesIO()
-        # On photos, run-length coding packs about as tightly as the default, in far less time.
-        Image.fromarray(pixels).save(file, "PNG", compress_type=zlib.Z_RLE)
-        data = file.getvalue()
-    else:  # Pillow cannot write 16-bit colour
-        data = cv2.imencode(".png", pixels[..., [2, 1, 0, 3][: pixels.shape[2]]])[1].tobytes()
-    chunks = io.BytesIO()
-    PngImagePlugin.putchunk(chunks, b"sRGB", _PERCEPTUAL_INTENT)
-    if exif:
-        PngImagePlugin.putchunk(chunks, b"eXIf", exif.removeprefix(b"Exif\0\0"))
-    return b"".join([data[:_PNG_HEADER_END], chunks.getvalue(), memoryview(data)[_PNG_HEADER_END:]])
 
 
 def write_result(path: Path, pixels: NDArray[Any], mark: Mark = _RESULT) -> None:

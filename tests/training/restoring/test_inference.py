@@ -12,6 +12,7 @@ from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.plugins.registry import forget_modules
 from flaresynth.training.networks import AdaptiveFocus, NetworkSettings, Restorer, build_network
 from flaresynth.training.restoring import restore_pixels
+from flaresynth.training.restoring.enlarging import bilinear_rows
 from flaresynth.training.restoring.tiling import in_tiles
 
 
@@ -89,6 +90,15 @@ def test_a_large_image_keeps_its_detail_and_the_network_sees_only_tiles(size):
     np.testing.assert_array_equal(clean, pixels + np.array([-40, 0, 30]))  # brightening too
     assert (flare == 51).all()
     assert max(map(max, body.sizes)) == 512
+
+
+@pytest.mark.parametrize("small", [(1, 1), (5, 9), (40, 7)])
+@pytest.mark.parametrize("step", [1, 7, 100])
+def test_maps_enlarged_in_strips_equal_torchs_interpolation(small, step):
+    maps = torch.rand(1, 2, *small, generator=torch.manual_seed(0))
+    rows_of = bilinear_rows(maps, (41, 23))
+    joined = torch.cat([rows_of(slice(top, top + step)) for top in range(0, 41, step)], 2)
+    torch.testing.assert_close(joined, nn.functional.interpolate(maps, (41, 23), mode="bilinear"))
 
 
 def test_a_working_size_above_the_images_own_runs_at_full_resolution():

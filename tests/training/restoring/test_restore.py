@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, PngImagePlugin
 from torch import nn
 
 from flaresynth.cli import main
@@ -15,10 +15,10 @@ from flaresynth.plugins.loading import load_plugins
 from flaresynth.plugins.registry import forget_modules
 from flaresynth.sources.images import decode_image
 from flaresynth.sources.ownership.marks import read_mark
-from flaresynth.training import restoring
 from flaresynth.training.checkpoints import Provenance, save_checkpoint
 from flaresynth.training.networks import NetworkSettings, build_network
 from flaresynth.training.restoring import restore, restore_pixels
+from flaresynth.training.restoring.inference import apply_maps
 
 
 def shaken(name, afm="off"):
@@ -254,19 +254,17 @@ def test_results_and_json_say_how_they_were_made(tmp_path, identity):
 def test_an_interrupted_run_continues(tmp_path, darkening, monkeypatch):
     for level in range(4):
         write(tmp_path / f"in/{level}.bmp", np.full((4, 4, 3), 100 + level, np.uint8))
-    seen = []
 
-    def interrupted_once(network, pixels, **options):
-        seen.append(int(pixels.max()))
-        if len(seen) == 3:
+    def interrupted(network, pixels, *arguments, **options):
+        if pixels.max() >= 102:
             raise KeyboardInterrupt
-        return restore_pixels(network, pixels, **options)
+        return apply_maps(network, pixels, *arguments, **options)
 
-    monkeypatch.setattr(restoring, "restore_pixels", interrupted_once)
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("flaresynth.training.restoring.photo.apply_maps", interrupted)
         restore(darkening, tmp_path / "in", tmp_path / "out")
     result = restore(darkening, tmp_path / "in", tmp_path / "out")
-    assert (seen, result.reused) == ([100, 101, 102, 102, 103], 2)
+    assert result.reused == 2
     assert [read(path).max() for path in result.results.values()] == [49, 50, 51, 52]
 
 
@@ -277,7 +275,8 @@ def test_a_result_is_made_again_if_anything_that_decides_it_differs(tmp_path, id
         file.write_bytes((checkpoint / file.name).read_bytes())
         return restore(file, photo, tmp_path / "out", **options).reused
 
-    for change in ({"blend_lights": True}, {"working_size": 2}, {"flare_out": tmp_path / "flare"}):
+    changes = [{"blend_lights": True}, {"working_size": 2}, {"strength": 0.5}]
+    for change in (*changes, {"flare_out": tmp_path / "flare"}):
         reused(identity)
         assert [reused(identity, **change), reused(identity, **change)] == [0, 1]
     assert [reused(identity, working_size=512), reused(darkening)] == [1, 0]
@@ -354,3 +353,67 @@ def test_lost_frames_are_named_on_every_run(tmp_path, identity, suffix):
         result = command("restore", photo, *arguments)
         assert json.loads(result.stdout)["lost_frames"] == {str(photo): 2}
         assert "has 3 frames" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("strength", "levels"), [(0, [30, 200]), (1 / 3, [20, 183]), (1, [0, 149])]
+)
+def test_strength_goes_part_of_the_way_to_the_full_result(tmp_path, darkening, strength, levels):
+    photo = write(tmp_path / "a.bmp", np.uint8([[30, 200]]))
+    arguments = ["--checkpoint", darkening, "--out", tmp_path / "out", "--strength", strength]
+    assert command("restore", photo, *arguments).exit_code == 0
+    assert read(tmp_path / "out/a.png")[0, :, 0].tolist() == levels
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("strength", 70), ("strength", np.nan), ("jpeg", True), ("jpeg", 0.9), ("workers", 0)],
+)
+def test_an_option_outside_its_range_is_refused(tmp_path, identity, key, value):
+    with pytest.raises(InputError, match=f"{key} must be"):
+        restore(identity, tmp_path, tmp_path / "out", **{key: value})
+
+
+def test_jpeg_results_keep_exif_and_are_known_as_ours(tmp_path, darkening):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Model: "Night 1"})
+    photos = write(tmp_path / "a.jpg", np.full((16, 32, 3), (250, 150, 90), "u1"), exif=exif).parent
+    arguments = ["restore", photos, "--checkpoint", darkening, "--json", "--jpeg"]
+    outputs = ["--out", photos / "out", "--side-by-side-out", photos / "both"]
+    runs = [command(*arguments, quality, *outputs) for quality in (50, 95, 95)]
+    assert [json.loads(run.stdout)["reused"] for run in runs] == [0, 0, 1]
+    assert files_in(photos) == ["a.jpg", "both/a.jpg", "out/a.jpg"]
+    with Image.open(photos / "out/a.jpg") as result:
+        assert (result.format, dict(result.getexif())) == ("JPEG", {ExifTags.Base.Model: "Night 1"})
+        np.testing.assert_allclose(result, np.full((32, 16, 3), (199, 99, 39)), atol=2)
+    assert "a.jpg is an input" in command(*arguments, 95, "--out", photos).stderr
+
+
+def test_what_jpeg_cannot_hold_is_named(tmp_path, identity, capsys):
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = "a" * 70_000
+    write(tmp_path / "in/wordy.png", noise(4, 4), exif=exif)
+    write(tmp_path / "in/glass.png", np.full((8, 8, 4), (200, 100, 50, 128), np.uint8))
+    write(tmp_path / "in/long.png", noise(1, 65_501))
+    result = restore(identity, tmp_path / "in", tmp_path / "out", jpeg=100)
+    assert files_in(tmp_path / "out") == ["glass.jpg", "wordy.jpg"]
+    assert list(result.unreadable.values()) == ["too large for JPEG; leave out --jpeg"]
+    np.testing.assert_allclose(read(tmp_path / "out/glass.jpg")[4, 4], [100, 50, 25], atol=2)
+    printed = capsys.readouterr().err
+    assert "wordy.png is too long for JPEG" in printed and "glass.png is put on black" in printed
+
+
+@pytest.mark.parametrize("name", ["lite", "unet"])
+def test_results_do_not_depend_on_the_number_of_workers(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    checkpoint, before = checkpoint_of(shaken(name), tmp_path), torch.get_num_threads()
+    for number in range(7):
+        write(tmp_path / f"in/{number}.png", noise(200, 170 + number % 3, high=250 - number))
+    torch.set_num_threads(2)
+    try:
+        runs = [restore(checkpoint, tmp_path / "in", tmp_path / str(n), workers=n) for n in (1, 4)]
+        assert torch.get_num_threads() == 2 and ImageFile.LOAD_TRUNCATED_IMAGES
+    finally:
+        torch.set_num_threads(before)
+    one, four = ([(k, Path(v).read_bytes()) for k, v in run.results.items()] for run in runs)
+    assert len(one) == 7 and one == four
