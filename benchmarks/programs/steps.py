@@ -1,15 +1,16 @@
 """Times a training step of each Uformer: forward, the same loss, backward, Adam and EMA."""
 
 import copy
+from pathlib import Path
 
 import torch
-from accelerate import Accelerator
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torchvision.ops import StochasticDepth
 
 from benchmarks.programs.peers import load, stand_in
 from benchmarks.programs.timing import timed
 from flaresynth import load_config
+from flaresynth.training.loop.machine import start_accelerator
 from flaresynth.training.loop.trainer import Trainer
 from flaresynth.training.losses.total import TotalLoss
 from flaresynth.training.networks import build_network
@@ -20,7 +21,7 @@ _FIRST_STEPS = 3
 
 
 def ours(device, **options):
-    accelerator = Accelerator(cpu=device == "cpu", mixed_precision="no")
+    accelerator = start_accelerator(_CONFIG, device, [], Path())
     trainer = Trainer(_CONFIG, build_network(_CONFIG.network), _LOSS, accelerator)
     mode = str(trainer.precision).removeprefix("torch.") + ", compiled" * trainer.compiled
     return _time(trainer.step, torch.channels_last, device, **options) | {"mode": mode}

@@ -1,6 +1,8 @@
 """Fitting a run to its machine: the device, precision, compilation, threads and workers."""
 
+import ctypes
 import os
+import platform
 import shutil
 import sysconfig
 from datetime import timedelta
@@ -23,6 +25,7 @@ _STEPS_WORTH_COMPILING = 2000
 _SHARED_MEMORY = Path("/dev/shm")
 _BYTES_PER_WORKER, _FILES_PER_WORKER, _OWN_FILES = 750 * 10**6, 16, 32
 _BATCHES_PER_WORKER = 3  # two that wait, and one that is being made
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def start_accelerator(
@@ -55,7 +58,17 @@ def start_accelerator(
     cv2.setNumThreads(min(cv2.getNumThreads(), _own_cores()))
     if accelerator.device.type == "cuda":
         torch.backends.cudnn.benchmark = True  # every batch has the same shape
+    elif accelerator.device.type == "cpu":
+        _keep_memory_between_steps()
     return accelerator
+
+
+def _keep_memory_between_steps() -> None:
+    """Stop glibc from returning a step's memory to the system. Getting it back is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)  # Larger blocks are still returned.
 
 
 def default_workers(config: TrainConfig, device: torch.device) -> int:

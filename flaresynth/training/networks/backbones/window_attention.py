@@ -37,6 +37,16 @@ def _offset_index() -> Tensor:
     return _OFFSETS * down + across
 
 
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    if not (mask.is_cpu and mask.requires_grad):
+        return functional.scaled_dot_product_attention(query, key, value, mask)
+    # The CPU's fused kernel cannot train the mask. This gives the same values as torch's fallback,
+    # which is slower because it also searches for rows that are masked entirely.
+    factor = query.shape[3] ** -0.25
+    scores = (query * factor) @ (key * factor).mT
+    return scores.add_(mask).softmax(-1) @ value
+
+
 class _Projections(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -73,7 +83,7 @@ class WindowAttention(nn.Module):
             for part in self.qkv(windows)
         )
         mask = self._mask(height, width, query.dtype)
-        attended = functional.scaled_dot_product_attention(query, key, value, mask)
+        attended = _attend(query, key, value, mask)
         x = _from_windows(self.proj(attended.transpose(1, 2).reshape(windows.shape)), height, width)
         return x.roll((_SHIFT, _SHIFT), (1, 2)) if self.shifted else x
 
