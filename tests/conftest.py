@@ -74,19 +74,26 @@ def real_data():
     return Path(os.environ["FLARESYNTH_TEST_DATA"])
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    """Run a test of GPU code twice: on the CPU, and on the GPU if there is one.
+@pytest.fixture
+def gpu():
+    """The name of this machine's GPU device. Mark a test that uses it with `gpu`."""
+    from accelerate.state import AcceleratorState
 
-    `pytest -m gpu` selects the second.
-    """
     from flaresynth.execution.devices import choose_device
 
-    if request.param == "cpu":
-        return "cpu"
-    if (chosen := choose_device("auto")) == "cpu":
+    forced = os.environ.get("FLARESYNTH_TEST_DEVICE")
+    if (chosen := choose_device(forced or "auto")) == "cpu" and not forced:
         pytest.skip("there is no GPU")
-    return chosen
+    # Accelerate keeps one device per process, and the other tests train on the CPU.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    yield chosen
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    """Run a test twice: on the CPU, and on the GPU if there is one."""
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")
 
 
 @pytest.fixture(scope="session")

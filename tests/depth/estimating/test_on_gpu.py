@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from depth_tools import estimate, on_cpu
+from waits import recording_waits
 from world import photo
 
 from flaresynth.depth.estimating.model import DepthModel, Request
@@ -31,6 +32,15 @@ def test_float16_that_overflows_is_run_again_in_float32(tiny_model, device, tmp_
     [exact] = estimate(on_cpu(folder), [photo(0)])
     [found] = estimate(GpuEstimator(load(folder), device), [photo(0)])
     assert exact.max() > 65504 and np.abs(found - exact).max() < 5e-3 * exact.max()
+
+
+def test_the_feeding_thread_never_waits_for_the_device(tiny_model, device):
+    estimator, photos = GpuEstimator(load(tiny_model), device), [photo(0)]
+    [batch] = estimator._prepare([Request(photos[0].copy, print)])
+    estimate(estimator, photos)  # The first batch chooses kernels and allocates memory.
+    with recording_waits(device) as waits:
+        wait = estimator._launch(estimator._model.network, batch.pixels)
+    assert not waits and wait().predicted_depth.isfinite().all()
 
 
 def test_a_second_task_feeds_the_device_while_the_first_still_keeps_its_maps(tiny_model, device):
