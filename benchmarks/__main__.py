@@ -10,7 +10,17 @@ import psutil
 
 from benchmarks.bench import Bench, UnavailableError
 from benchmarks.inputs import SCALES
-from benchmarks.jobs import commands, depth, making, networks, recipes, sizes, stored, transforms
+from benchmarks.jobs import (
+    commands,
+    depth,
+    making,
+    networks,
+    recipes,
+    sizes,
+    steps,
+    stored,
+    transforms,
+)
 from benchmarks.measuring import CORES, CommandFailedError
 from benchmarks.programs.timing import CLOCKS
 from benchmarks.table import HEADER, row
@@ -37,8 +47,11 @@ JOBS = {
     "report": stored.report,
     "depth-cpu": depth.on_cpu,
     "depth-gpu": depth.on_gpu,
-    "step-cpu": networks.step_on_cpu,
-    "step-gpu": networks.step_on_gpu,
+    "depth-host": depth.host,
+    "depth-start-up": depth.start_up,
+    "step-cpu": steps.uformer_on_cpu,
+    "step-gpu": steps.uformer_on_gpu,
+    "step-lite": steps.lite,
     "evaluate": networks.evaluate,
     "restore": networks.restore,
     "quick": commands.quick,

@@ -23,7 +23,7 @@ class Scale(NamedTuple):
 
 
 SCALES = {
-    "default": Scale(600, 300, 24, 100, 24_000, 12, 5),
+    "default": Scale(600, 300, 24, 100, 24_000, 3, 5),
     "smoke": Scale(2, 8, 3, 4, 80, 2, 1),
 }
 

@@ -5,65 +5,109 @@ from pathlib import Path
 from benchmarks.invoking import command, program
 from benchmarks.jobs.gpu import require_gpu
 from benchmarks.measuring import CORES
-from benchmarks.table import row
+from benchmarks.table import duration, row
 
-_GPU_BATCH = 16
 _STOCK = "stock pipeline"
+_GPU_SECONDS_PER_PHOTO = 0.0016  # DPT-large on an H100
+_SLOW_SECONDS_PER_PHOTO = 0.008  # Two cores can keep up with this.
 
 
 def on_cpu(bench):
-    has_bfloat16 = "bf16" in Path("/proc/cpuinfo").read_text()
-    counts = len(CORES), len(CORES) * bench.scale.depth_rounds
-    what = f"Depth on a CPU {'with' if has_bfloat16 else 'without'} bfloat16"
-    yield from _compare(bench, "cpu", what, counts, 2.5 if has_bfloat16 else 1)
+    count = len(CORES) * bench.scale.depth_rounds
+    if "bf16" in Path("/proc/cpuinfo").read_text():
+        variants = [("Depth on a CPU with bfloat16", False, 2.5)]
+    else:
+        what = "Depth on a CPU without bfloat16"
+        variants = [(what, False, 1), (f"{what}, with `depth.approximate`", True, 2)]
+    yield from _compare(bench, "cpu", variants, count, first=len(CORES))
 
 
 def on_gpu(bench):
-    what = f"Depth on {require_gpu(bench)}"
-    counts = _GPU_BATCH, max(2 * _GPU_BATCH, bench.inputs.standard.count // 2)
-    yield from _compare(bench, "cuda", what, counts, 10)
+    variants, count = [(f"Depth on {require_gpu(bench)}", False, 15)], _many(bench)
+    yield from _compare(bench, "cuda", variants, count, first=count // 4)
 
 
-def _recipe(bench, count):
-    model = bench.options.depth_model
-    model = Path(model).absolute() if Path(model).is_dir() else model
+def host(bench):
+    """Run the GPU's code around a network that only sleeps, to time everything else."""
+    recipe = _recipe(bench, _many(bench), _tiny_model(bench))
+
+    def run(cores, seconds):
+        argv = program("depth_stand_in.prepare", seconds=seconds, **recipe)
+        return bench.run(argv, cores, cache=bench.scratch("cache"))
+
+    one, every = run(1, _GPU_SECONDS_PER_PHOTO), run(len(CORES), _GPU_SECONDS_PER_PHOTO)
+    slow = run(len(CORES), _SLOW_SECONDS_PER_PHOTO)
+    what, feeding = "Depth around a stand-in network", every.findings["feeding"]
+    note = f"the feeding thread takes {1000 * feeding:.3f} ms of CPU time, and its target is 0.2"
+    one, every = one.self_timed(), every.self_timed()
+    yield row(f"{what}, per photo on {len(CORES)} cores", every, "one core", one, note=note)
+    what += f" that takes {duration(_SLOW_SECONDS_PER_PHOTO)}, per photo"
+    yield row(what, slow.self_timed(), note=f"the network is idle for {slow.findings['idle']:.1%}")
+
+
+def start_up(bench):
+    """Time `prepare` for flares and a tiny depth model together, and for each of them alone."""
+    model, count = _tiny_model(bench), 8 * len(CORES)
+    flares = {"flares.generate": bench.scale.flares // 10 or 1}
+    depth, both = _recipe(bench, count, model), _recipe(bench, count, model, **flares)
+    # Enough samples to need every flare.
+    both["samples"] = depth["samples"] = bench.scale.flares
+    no_depth = both | {"overrides": both["overrides"] | {"depth.model": "null"}}
+    alone, loading, together = (
+        bench.run(command("prepare", **recipe, device="cpu"), cache=bench.scratch("cache"))
+        for recipe in (no_depth, depth, both)
+    )
+    in_turn = loading._replace(seconds=alone.seconds + loading.seconds)
+    note = f"flares alone {duration(alone.seconds)}, depth alone {duration(loading.seconds)}"
+    yield row("Depth's start-up with flares to prepare", together, "in turn", in_turn, note=note)
+
+
+def _many(bench):
+    return max(64, bench.inputs.standard.count // 2)
+
+
+def _tiny_model(bench):
+    folder = bench.work / "tiny-dpt"
+    if not (folder / "model.safetensors").exists():
+        bench.run(program("depth_stand_in.save_tiny_model", folder=folder))
+    return folder
+
+
+def _recipe(bench, count, model, **overrides):
     folder = bench.inputs.photos(bench.inputs.standard._replace(count=count))
     return {
         "recipe": "flare7k-star",
         "backgrounds": folder / "photos",
         "samples": count,
-        "overrides": {"flares.generate": 1, "depth.model": model, "lights.count": 2},
+        "overrides": {"flares.generate": 1, "depth.model": model, "lights.count": 2, **overrides},
     }
 
 
-def _compare(bench, device, what, counts, target):
-    """Time a short run and a long one, to separate the cost per photo from the start-up."""
-    recipes, exact = [_recipe(bench, count) for count in counts], bench.scratch("float32")
+def _compare(bench, device, variants, count, first):
+    """Compare with the stock pipeline. The `first` photos count as part of the start-up."""
+    model = bench.options.depth_model
+    model = Path(model).absolute() if Path(model).is_dir() else model
+    plain, exact = _recipe(bench, count, model), bench.scratch("stock-maps")
     # This runs first, so that neither side pays for downloading or reading the weights.
-    model = bench.run(program("depth.float32", out=exact, device=device, **recipes[0])).findings
-    ours, theirs = [], []
-    for recipe in recipes:
-        stock = program("depth.stock", folder=recipe["backgrounds"], device=device, **model)
-        theirs.append(bench.run_with_tuned_malloc(stock))
+    found = bench.run(program("depth.read_weights", **plain)).findings
+    stock = program("depth.stock", folder=plain["backgrounds"], out=exact, device=device, **found)
+    theirs = bench.run_with_tuned_malloc(stock)
+    peer_rate, peer_start = _rate_and_start_up(theirs, theirs.findings["ends"], first)
+    for what, approximate, target in variants:
+        recipe = _recipe(bench, count, model, **{"depth.approximate": approximate})
         cache = bench.scratch("cache")
-        ours.append(bench.run(command("prepare", "--json", **recipe, device=device), cache=cache))
-        assert ours[-1].findings["depth_maps_added"] == recipe["samples"]
-    off = bench.run(program("depth.deviation", exact=exact, **recipes[0]), cache=cache).findings
-    (rate, start), (peer_rate, peer_start) = (
-        _rate_and_start_up(ours, counts),
-        _rate_and_start_up(theirs, counts),
-    )
-    note = f"off float32 by {off['most']:.3%} of its range at most, {off['mean']:.3%} on average"
-    if min(rate.seconds, start.seconds, peer_rate.seconds, peer_start.seconds) > 0:
-        yield row(f"{what}, per photo", rate, _STOCK, peer_rate, target)
+        ours = bench.run(command("prepare", **recipe, device=device), cache=cache)
+        ends = sorted(entry.stat().st_mtime for entry in cache.glob("depth/*.entry"))
+        assert len(ends) == count
+        rate, start = _rate_and_start_up(ours, ends, first)
+        off = bench.run(program("depth.deviation", exact=exact, **recipe), cache=cache).findings
+        note = f"off by {off['mean']:.2%} of the map's range on average, {off['most']:.1%} at most"
+        yield row(f"{what}, per photo", rate, _STOCK, peer_rate, target, note)
         yield row(f"{what}, start-up", start, _STOCK, peer_start)
-    else:
-        yield row(f"{what}, per photo", target=target, note="too noisy to separate from start-up")
-    whole = f"{what}, {counts[1]:,} photos from start to exit"
-    yield row(whole, ours[1], _STOCK, theirs[1], note=note)
+        yield row(f"{what}, {count:,} photos from start to exit", ours, _STOCK, theirs)
 
 
-def _rate_and_start_up(runs, counts):
-    short, long = runs
-    each = (long.seconds - short.seconds) / (counts[1] - counts[0])
-    return long._replace(seconds=each), short._replace(seconds=short.seconds - counts[0] * each)
+def _rate_and_start_up(run, ends, first):
+    """Divide a run's time, given the moment at which each photo was finished."""
+    each = (ends[-1] - ends[first - 1]) / (len(ends) - first)
+    return run._replace(seconds=each), run._replace(seconds=run.seconds - len(ends) * each)

@@ -1,4 +1,4 @@
-"""Times a training step of each Uformer: forward, the same loss, backward, Adam and EMA."""
+"""Times a training step: forward, loss, backward, optimiser and EMA. Both Uformers share a loss."""
 
 import copy
 from pathlib import Path
@@ -10,6 +10,7 @@ from torchvision.ops import StochasticDepth
 from benchmarks.programs.peers import load, stand_in
 from benchmarks.programs.timing import timed
 from flaresynth import load_config
+from flaresynth.execution.devices import choose_device
 from flaresynth.training.loop.machine import start_accelerator
 from flaresynth.training.loop.trainer import Trainer
 from flaresynth.training.losses.total import TotalLoss
@@ -21,10 +22,38 @@ _FIRST_STEPS = 3
 
 
 def ours(device, **options):
-    accelerator = start_accelerator(_CONFIG, device, [], Path())
-    trainer = Trainer(_CONFIG, build_network(_CONFIG.network), _LOSS, accelerator)
-    mode = str(trainer.precision).removeprefix("torch.") + ", compiled" * trainer.compiled
+    trainer, mode = _trainer(_CONFIG, _LOSS, device)
     return _time(trainer.step, torch.channels_last, device, **options) | {"mode": mode}
+
+
+def lite(steps):
+    config, device = load_config("lite"), choose_device("auto")
+    trainer, mode = _trainer(config, TotalLoss(config.loss), device)
+    shape = torch.channels_last, device, config.batch_size, config.size
+    found = _time(trainer.step, *shape, steps)
+    data = _random_batch(*shape)
+    with torch.profiler.profile() as profiler:
+        trainer.step(data)
+    waits = sum(_is_wait(event, device) for event in profiler.events())
+    return found | {"mode": mode, "device": device, "waits": waits}
+
+
+def _is_wait(event, device):
+    """Tell whether a profiler's event waits for the device, or would if that were a GPU."""
+    if device == "cuda":
+        return event.name == "cudaStreamSynchronize"
+    if event.name not in ("aten::_local_scalar_dense", "aten::nonzero"):
+        return False
+    # Fused Adam's CPU kernel reads its step count in this way, and its GPU kernel does not.
+    while event and event.name != "aten::_fused_adam_":
+        event = event.cpu_parent
+    return event is None
+
+
+def _trainer(config, loss, device):
+    accelerator = start_accelerator(config, device, [], Path())
+    trainer = Trainer(config, build_network(config.network), loss, accelerator)
+    return trainer, str(trainer.precision).removeprefix("torch.") + ", compiled" * trainer.compiled
 
 
 def peer(checkout, device, **options):
@@ -48,14 +77,18 @@ def peer(checkout, device, **options):
     return _time(step, torch.contiguous_format, device, **options)
 
 
+def _random_batch(layout, device, batch, side):
+    return {
+        name: torch.rand(batch, 3, side, side).to(device, memory_format=layout)
+        for name in ("input", "target", "flare")
+    }
+
+
 def _time(step, layout, device, batch, side, steps):
     """Time `step` on random batches, in the memory layout that its own data loader gives."""
     on_gpu = device == "cuda"
     torch.backends.cudnn.benchmark = True  # as both training commands set it
-    data = {
-        name: torch.rand(batch, 3, side, side).to(device, memory_format=layout)
-        for name in ("input", "target", "flare")
-    }
+    data = _random_batch(layout, device, batch, side)
 
     def take(count):
         for _ in range(count):
