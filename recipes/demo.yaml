@@ -1,13 +1,12 @@
-# A small dataset that needs no files: scikit-image's photos, generated flares, real depth.
+# The papers' method with no files of yours: night streets, generated flares, estimated depth.
 extends: flare7k-star
 
 splits: {train: 32, val: 4}
 
 backgrounds:
-  builtin: true
+  builtin: night
   fit: resize
   flip_y: 0
-  gain: [0.15, 0.6]
 
 flares:
   generate: 24

@@ -137,9 +137,10 @@ class Backgrounds(Section):
     """Folder or URL of the background photos. Its subfolders are included."""
     licence: _Text | None = None
     """Licence of the photos. It is written into the manifest and the dataset card."""
-    builtin: bool = False
-    """If `backgrounds.path` is not set, use the public-domain and CC0 photos that come with
-    scikit-image."""
+    builtin: bool | Literal["night"] = False
+    """Pictures to use if `backgrounds.path` is not set. `true` takes the public-domain and CC0
+    photos that come with scikit-image. `night` takes six pictures of generated streets, which are
+    treated as photos: their depth and lamps are not known."""
     generate: Annotated[Whole, Field(ge=0, le=MAX_GENERATED)] = 0
     """Number of generated night scenes to use as backgrounds, alone or mixed with the photos. They
     have their own depth and lamps. `--scenes` sets it."""

@@ -21,6 +21,8 @@ from flaresynth.sources.own_outputs import (
 
 BUILTIN_LICENCE = "public domain or CC0"
 _BUILTIN_PHOTOS = ("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "rocket.jpg")
+_NIGHT_STREETS = Path(__file__).parent / "night_streets"
+"""Scenes from our generator, stored as files so that `demo` has to estimate their depth."""
 
 
 def find_backgrounds(recipe: Recipe) -> Source:
@@ -33,6 +35,9 @@ def find_backgrounds(recipe: Recipe) -> Source:
         others = [open_folder(path) for path in (recipe.flares.path, recipe.depth.path) if path]
         files = _find_mixed(folder, recipe.backgrounds.mix)
         return Source(folder, _outside(others, folder, files))
+    if recipe.backgrounds.builtin == "night":
+        folder = open_folder(_NIGHT_STREETS)
+        return Source(folder, find_files(folder, "backgrounds"))
     if recipe.backgrounds.builtin:
         return _builtin_photos()
     raise InputError(
