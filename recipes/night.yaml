@@ -13,19 +13,22 @@ backgrounds:
 
 grade:
   chance: 0.92
-  level: [0.07, 0.6]
-  contrast: [0.7, 2.0]
+  level: [0.04, 0.55]
+  contrast: [0.7, 2.4]
   uneven: [0, 0.9]
   tint: [0, 0.8]
   max_gain: 4
   lamplight: [0, 2]
-  rooms: 0.15
+  glow: [0, 0.9]
+  rooms: 0.2
+  overexposed: 0.12
+  scenes: 0.8
 
 flares:
   generate: 1000
   reflective: 0.04
   tint_ghosts: true
-  scale: [0.65, 1.3]
+  scale: [0.7, 1.5]
   shear: [-8, 8]
   shift: 225
   blur: [0, 1]
@@ -39,7 +42,7 @@ depth:
 lights:
   count: [1, 4]
   metered: true
-  intensity: [1.1, 2.8]
+  intensity: [1.2, 3.2]
   peak: 20
   aligned: 0.95
   bare: 0.3

@@ -212,6 +212,15 @@ class Grade(Section):
     rooms: Probability = 0.0
     """Probability that a graded photo looks like a lit room instead: bright, evenly lit and of low
     contrast. It ignores `grade.level`, `contrast`, `uneven` and `lamplight`."""
+    overexposed: Probability = 0.0
+    """Probability that a graded photo is overexposed instead, so that its sky or its pale surfaces
+    are plain white. A network then learns that a white area need not be flare."""
+    glow: Annotated[tuple[_Gain, _Gain], Pair, Ordered] = (0, 0)
+    """Glow that the air and a clean lens put around each lamp, which stays in the target. Its peak
+    in linear light is about this value times `grade.level`."""
+    scenes: Probability = 0.0
+    """Factor by which `grade.chance` is multiplied for a generated scene. A scene looks like night
+    already, but grading gives it as wide a range of exposure and contrast as photos have."""
 
 
 class Weights(Section):
@@ -369,6 +378,9 @@ class Lights(PluginSection):
     """Where flares are placed on a photo's own lamps, give up to 16 lamps the same flare, with a
     gain that follows from each lamp's brightness. `lights.count` and `lights.law` then apply only
     to added lights."""
+    scenes_as_photos: Probability = 0.0
+    """Probability that a generated scene gets its flares as a photo does, and not one on each lamp.
+    Such samples look less real, but their flares are more varied, which helps training."""
     mirror: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
     """Brightness of each light's mirror ghost, as a fraction of the light's own brightness. The
     ghost lies opposite the light, across the principal point."""

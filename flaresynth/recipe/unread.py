@@ -81,11 +81,16 @@ def only_for_photos(*keys: str) -> SwitchedOff:
 
 def _switched_off_by_scenes(recipe: Recipe) -> Iterator[SwitchedOff]:
     if not recipe.backgrounds.generate:
-        keys = ("backgrounds.seed", "backgrounds.scene_weight")
+        keys = ("backgrounds.seed", "backgrounds.scene_weight", "grade.scenes")
         yield SwitchedOff("backgrounds.generate", keys, "no scene is generated")
     elif recipe.backgrounds.are_all_scenes:
         names = ("licence", "mix", "group", "lists", "clips", "layout", "scene_weight")
-        yield only_for_photos(*(f"backgrounds.{name}" for name in names), "depth", "grade")
+        yield only_for_photos(*(f"backgrounds.{name}" for name in names), "depth")
+        if not recipe.grade.scenes:
+            graded = (
+                f"grade.{name}" for name in type(recipe.grade).model_fields if name != "scenes"
+            )
+            yield only_for_photos(*graded)
 
 
 def _why_unread(recipe: Recipe, key: str, order: dict[str, int], values: dict[str, Any]) -> str:

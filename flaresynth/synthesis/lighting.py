@@ -1,4 +1,6 @@
-"""Uneven light over a frame: broad shadows, and pools of light around its lamps."""
+"""Uneven light over a frame: broad shadows, and pools of light and glow around its lamps."""
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -6,11 +8,12 @@ import numpy as np
 from flaresynth.optics import fields
 from flaresynth.optics.arrays import Floats
 from flaresynth.synthesis.effects.grade import Grading
-from flaresynth.synthesis.frame import Frame
+from flaresynth.synthesis.frame import Frame, Light
 from flaresynth.synthesis.randomness import Draws
 
 _KNOTS = 4
 _POOL_RADIUS = 0.3  # as a fraction of the frame's side
+_USUAL_GLOW_RADIUS = 0.1  # a wider glow spreads its light, and is fainter
 
 
 def smooth_noise(seed: int) -> Floats:
@@ -41,3 +44,19 @@ def relight(frame: Frame, grading: Grading, max_gain: float) -> None:
     mean = float((fields.coarse(rows) * lighting).mean())
     gain = min(grading.level**frame.gamma / max(mean, 1e-9), max_gain / float(lighting.mean()))
     fields.multiply(rows, gain * lighting)
+    if grading.glow and frame.lights:
+        fields.add(rows, _glow(frame.lights, np.array(squares), grading))
+        np.minimum(rows, 1, out=rows)
+
+
+def _glow(lights: Sequence[Light], squares: Floats, grading: Grading) -> Floats:
+    """Return the light that the air and a clean lens scatter around the lamps.
+
+    The lamps also light the scene, so their glow follows the scene's brightness. It does not follow
+    the flare's, which depends on how dirty the lens is.
+    """
+    gains = np.array([light.gain for light in lights])
+    colours = np.array([light.colour for light in lights]) * gains[:, None] / (gains.max() or 1)
+    peak = grading.glow * grading.level * (_USUAL_GLOW_RADIUS / grading.glow_radius) ** 0.5
+    profiles = (1 + squares / grading.glow_radius**2) ** -1.5
+    return np.asarray(peak * (profiles[..., None] * colours[:, None, None]).sum(axis=0))

@@ -119,8 +119,10 @@ class Synthesizer(ABC):
         if (other := self.for_sample(split, index)) is not self:
             return other.sample(split, index, depths)
         chooser, effects = self._begin(split, index)
-        if self.is_scene(chooser, index):
-            effects.leave_out("grade")  # a scene has its own light already
+        if self.is_scene(chooser, index) and not chooser.stage(index, "scene grade").chance(
+            self.recipe.grade.scenes
+        ):
+            effects.leave_out("grade")
         rendered = self.render(chooser, index, effects, depths)
         values = dict(rendered.values)
         for record, columns in zip(rendered.records, self._columns, strict=True):

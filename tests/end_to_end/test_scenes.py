@@ -136,4 +136,25 @@ def test_a_mixed_dataset_reproduces_from_its_photos(photos, tmp_path):
 
 def test_a_key_for_photos_is_refused_with_scenes_alone():
     with pytest.raises(InputError, match="all backgrounds are generated scenes"):
-        flaresynth.load_recipe("night", scenes=2, overrides=["grade.level=0.3"])
+        flaresynth.load_recipe("night", scenes=2, overrides=["grade.scenes=0", "grade.level=0.3"])
+
+
+def test_scenes_are_graded_as_often_as_the_recipe_says():
+    def graded(share):
+        overrides = SMALL | {"grade.chance": 1, "grade.scenes": share}
+        recipe = flaresynth.load_recipe("night", scenes=2, overrides=overrides)
+        data = flaresynth.stream(recipe, length=24, **QUIET)
+        return sum(data.record(index)["grade_level"] > 0 for index in range(24))
+
+    assert 6 <= graded(0.5) <= 18 and graded(1) == 24
+
+
+@pytest.mark.parametrize("recipe", ["night", "flare7k-star"])
+def test_a_scene_can_get_added_lights_and_still_reproduces(recipe, tmp_path):
+    overrides = SMALL | {"lights": {"scenes_as_photos": 1, "count": 3, "on_lamps": 0}}
+    inputs = {"scenes": 2, "samples": 3, "overrides": overrides}
+    built = flaresynth.build(recipe, tmp_path / "a.zarr", **inputs, **QUIET)
+    records = [flaresynth.open_dataset(built.path).record(index) for index in range(3)]
+    assert [record["light_count"] for record in records] == [3, 3, 3]
+    assert all(np.ptp(record["light_depth"][:3]) > 0 for record in records)
+    assert flaresynth.reproduce(built.path, tmp_path / "b.zarr", **QUIET).verdict == "identical"

@@ -31,6 +31,7 @@ OTHER_VALUES = {
     "backgrounds.noise": 0.2, "backgrounds.gain": 0.3, "backgrounds.clips": True,
     "grade.chance": 0.4, "grade.level": 0.05, "grade.contrast": 2.5,
     "grade.uneven": 2, "grade.tint": 3, "grade.max_gain": 1, "grade.lamplight": 9,
+    "grade.overexposed": 1, "grade.glow": 5, "grade.scenes": 0.1, "lights.scenes_as_photos": 1,
     "grade.rooms": 1, "flares.tint_ghosts": True, "lights.metered": True, "lights.mixed": 1,
     "flares.seed": 3, "flares.reflective": 0.6, "flares.rotation": 45, "flares.scale": 3,
     "flares.shear": 50, "flares.shift": 20, "flares.flip": 1, "flares.blur": 9,

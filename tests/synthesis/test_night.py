@@ -142,6 +142,26 @@ def test_a_room_is_bright_and_flat_whatever_the_night_s_level(samples):
         assert pale > 100 and pale / dark < 0.9 * 200 / 60
 
 
+def test_glow_follows_the_scene_s_level_and_is_not_flare(samples):
+    plain, glowing = (
+        samples(200, grade=FLAT_GRADE | {"glow": glow}, flares__shift=0) for glow in (0, 0.3)
+    )
+    record, columns = glowing.record(0), [165, 190, 220]
+    radius, x = record["grade_glow_radius"], (np.array(columns) - 127.5) / 256
+    expected = 0.3 * record["grade_level"] * (0.1 / radius) ** 0.5 / (1 + (x / radius) ** 2) ** 1.5
+    added = linear(glowing[0], "target") - linear(plain[0], "target")
+    assert added[128, columns].max(axis=1) == pytest.approx(expected, rel=0.1, abs=0.002)
+    assert glowing[0]["flare"].equal(plain[0]["flare"])
+
+
+def test_an_overexposed_photo_has_white_areas_whatever_the_largest_gain(samples):
+    picture = np.repeat(np.uint8([90, 40]), 128 * 256 * 3).reshape(256, 256, 3)
+    grade = FLAT_GRADE | {"max_gain": 1}
+    plain, overexposed = (samples(picture, grade=grade | {"overexposed": p}) for p in (0, 1))
+    assert np.median(pixels(plain[0], "target")[:128]) <= 90
+    assert max(np.median(pixels(overexposed[i], "target")[:128]) for i in range(8)) == 255
+
+
 def test_metering_holds_the_flaring_lights_to_one_total_and_keeps_their_ratios(samples):
     lights = {"count": 4, "law": "mean_depth", "bare": 0.5, "intensity": 2}
     free, metered = (

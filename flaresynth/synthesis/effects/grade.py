@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 from flaresynth.recipe.models import Grade
@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from flaresynth.synthesis.frame import Frame
     from flaresynth.synthesis.randomness import Draws
 
+_OVEREXPOSED_GAIN = 100
 _WITH_LAMPLIGHT = Stored(missing=0, when=lambda r: r.grade.lamplight[1] or r.grade.rooms)
+_WITH_GLOW = Stored(missing=0, when=lambda r: r.grade.glow[1])
+_OVEREXPOSED = Stored(dtype="bool", missing=0, when=lambda r: r.grade.overexposed)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Grading:
     lamplight: Annotated[float, _WITH_LAMPLIGHT]
     lamplight_radius: Annotated[float, _WITH_LAMPLIGHT]
     """How far that light reaches, as a fraction of the frame's side."""
+    overexposed: Annotated[bool, _OVEREXPOSED] = False
+    glow: Annotated[float, _WITH_GLOW] = 0
+    glow_radius: Annotated[float, _WITH_GLOW] = 0
 
 
 class GradeEffect(Effect, Grade):
@@ -48,8 +54,23 @@ class GradeEffect(Effect, Grade):
             lamplight=draws.uniform(*self.lamplight),
             lamplight_radius=draws.log_uniform(0.05, 0.3),
         )
-        if not draws.chance(self.rooms):
-            return night
+        graded = self._as_room(night, draws) if draws.chance(self.rooms) else night
+        if draws.chance(self.overexposed):
+            graded = self._as_overexposed(night, draws)
+        glow, radius = draws.uniform(*self.glow), draws.log_uniform(0.04, 0.25)
+        return replace(graded, glow=glow, glow_radius=radius)
+
+    def _as_overexposed(self, night: Grading, draws: Draws) -> Grading:
+        return replace(
+            night,
+            level=draws.uniform(0.45, 0.95),
+            contrast=draws.log_uniform(0.6, 2.5),
+            tint=draws.uniform(*(0.4 * end for end in self.tint)),
+            lamplight=0,
+            overexposed=True,
+        )
+
+    def _as_room(self, night: Grading, draws: Draws) -> Grading:
         # Pale walls bounce the light around, which fills the shadows and weakens the colour.
         return Grading(
             level=draws.uniform(0.4, 0.78),
@@ -65,4 +86,4 @@ class GradeEffect(Effect, Grade):
         from flaresynth.synthesis.lighting import relight
 
         frame.decode(power=drawn.contrast)
-        relight(frame, drawn, self.max_gain)
+        relight(frame, drawn, _OVEREXPOSED_GAIN if drawn.overexposed else self.max_gain)

@@ -41,11 +41,17 @@ class FlarePainter(threading.local):
         centre = self._middle[0] + copy.shift[0], self._middle[1] + copy.shift[1]
         return affine_about(copy.rotation, copy.scale * self._unit, copy.shear, copy.flips, centre)
 
-    def onto(self, lamp: Lamp, copy: Copy, flare: PreparedFlare) -> Copy:
-        """Return the copy moved onto the lamp, and given the lamp's size and colour."""
+    def onto(
+        self, lamp: Lamp, copy: Copy, flare: PreparedFlare, *, only_grow: bool = False
+    ) -> Copy:
+        """Return the copy moved onto the lamp, and given the lamp's size and colour.
+
+        With `only_grow`, a small lamp leaves the copy at its drawn scale.
+        """
         fitting = lamp.radius / max(flare.radius * self._unit, 1e-9)
         tint = (lamp.colour / np.maximum(flare.colour, _DIMMEST_CHANNEL)).tolist()
         smallest, largest = (copy.shrink * scale for scale in self._recipe.flares.scale)
+        smallest = copy.shrink * copy.scale if only_grow else smallest
         sized = replace(copy, scale=round_to_float32(min(max(fitting, smallest), largest)))
         x, y = lamp.xy - transform(self.placement(sized), flare.points[:1])[0] + copy.shift
         return replace(

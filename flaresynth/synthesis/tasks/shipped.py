@@ -68,7 +68,11 @@ class FlareTask(Task):
     def switched_off(self, recipe: Recipe) -> Iterator[SwitchedOff]:
         yield from _switched_off_in_camera(recipe)
         yield from _switched_off_in_lights(recipe)
-        if recipe.backgrounds.are_all_scenes:
+        if not recipe.backgrounds.generate:
+            yield SwitchedOff(
+                "backgrounds.generate", ("lights.scenes_as_photos",), "no scene is generated"
+            )
+        elif recipe.backgrounds.are_all_scenes and not recipe.lights.scenes_as_photos:
             placing = _keys_in("lights", "count bare mixed on_lamps by_brightness")
             yield only_for_photos("flares.shift", *placing)
         if not recipe.grade.chance:

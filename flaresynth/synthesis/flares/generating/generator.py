@@ -19,7 +19,7 @@ from flaresynth.synthesis.flares.generating.lamp_shapes import LampShape, lamp_c
 from flaresynth.synthesis.flares.generating.streaks import SIDE, cell_radii, streak
 from flaresynth.synthesis.randomness import Draws
 
-GENERATOR_VERSION = 2
+GENERATOR_VERSION = 3
 """Raise it, with a changelog line, for any change to generated flares or ghosts."""
 
 LAMP_PEAK = 20

@@ -45,8 +45,9 @@ def streak(draws: Draws, emitter: Field, colour: Floats, is_main: bool) -> Field
 
     height = draws.log_uniform(0.14, 1.4) * (1 if is_main else draws.uniform(0.1, 0.8))
     height *= (0.06 / fan) ** 0.25
-    # Fine grooves scatter short waves more, so a streak tends to be bluer than its lamp.
-    tint = colour ** draws.uniform(0.7, 1.6) * np.array([0.7, 0.87, 1]) ** draws.uniform(-0.3, 1)
+    # Fine grooves scatter short waves more, so a streak tends to be bluer than its lamp. The ratio
+    # of its red to its blue is typically half of the lamp's.
+    tint = colour ** draws.uniform(0.4, 1.4) * np.array([0.5, 0.76, 1]) ** draws.uniform(-0.1, 1.9)
     brightness = (_along_the_blade(draws) * (height * tint / tint.max())).astype(np.float32)
     return np.asarray(blade[..., None] * brightness.take((along + _LONGEST).astype(np.intp), 0))
 

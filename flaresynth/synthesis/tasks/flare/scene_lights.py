@@ -57,7 +57,9 @@ def light_scene_lamps(
     for k, copy in zip(order.tolist(), drawn, strict=True):
         shrink = round_to_float32(max(math.sqrt(gains[k]), _SMALLEST_SHRINK))
         lamp = Lamp(xy[k], lamps[k].radius, np.array(lamps[k].colour))
-        copies.append(painter.onto(lamp, replace(copy, bare=is_clean, shrink=shrink), flare))
+        # A bulb is much smaller than the white core around it, so it does not limit the flare.
+        shrunk = replace(copy, bare=is_clean, shrink=shrink)
+        copies.append(painter.onto(lamp, shrunk, flare, only_grow=True))
         gain = round_to_float32(gains[k] * intensity)
         lights.append(MeasuredLight(xy[k], distances[k], angles[k], gain))
     return replace(record, copies=tuple(copies)), MeasuredLights(tuple(lights))

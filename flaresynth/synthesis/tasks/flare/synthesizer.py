@@ -53,24 +53,26 @@ class FlareSynthesizer(Synthesizer):
         assert flare
         view = self.view_of(photo, record.framing)
         law, where = recipe.lights.law_plugin, f"on {chooser.split} sample {index}"
-        if lamps := framed_lamps(self.assets.lamps(photo), record.framing):
+        lamps = framed_lamps(self.assets.lamps(photo), record.framing)
+        if lamps and not chooser.stage(index, "as photo").chance(recipe.lights.scenes_as_photos):
             with law.naming_errors(where):
                 record, measured = light_scene_lamps(
                     recipe, chooser, index, record, lamps, renderer.painter, flare
                 )
             placed = renderer.light_points(record, flare)
         else:
-            if recipe.storage.own_glow:
+            if recipe.storage.own_glow and not lamps:
                 record = replace(record, own_glow=own_glow(view[0]))
             if copies := self._copies_on_lamps(record, chooser, view, flare):
                 record = replace(record, copies=copies)
                 effects.leave_out("grade")  # a photo with lamps shows a night already
             # An added light stands still in a clip, and keeps its distance while the scene goes by.
             behind = photo if copies else chooser.reference(photo)
-            depth = self.assets.depth(behind) if depths is None and self.depth_kind else depths
+            kind = "distance" if lamps and not recipe.draws_depth else self.depth_kind
+            depth = self.assets.depth(behind) if depths is None and kind else depths
             with law.naming_errors(where):
                 placed = renderer.light_points(record, flare)
-                measured = measure_lights(recipe, record, placed, depth, self.depth_kind)
+                measured = measure_lights(recipe, record, placed, depth, kind)
         facts = replace(
             self.scene_facts(photo, record.framing, record.gamma),
             lights=visible_lights(recipe, record, measured, flare),
