@@ -9,7 +9,7 @@ from benchmarks.table import duration, row
 
 _STOCK = "stock pipeline"
 _GPU_SECONDS_PER_PHOTO = 0.0016  # DPT-large on an H100
-_SLOW_SECONDS_PER_PHOTO = 0.008  # Two cores can keep up with this.
+_SLOW_SECONDS_PER_PHOTO = 0.01  # Two cores can keep up with this.
 
 
 def on_cpu(bench):
@@ -23,24 +23,32 @@ def on_cpu(bench):
 
 
 def on_gpu(bench):
-    variants, count = [(f"Depth on {require_gpu(bench)}", False, 15)], _many(bench)
+    variants, count = (
+        [(f"Depth on {require_gpu(bench)}", False, 15)],
+        bench.inputs.standard.count // 2,
+    )
     yield from _compare(bench, "cuda", variants, count, first=count // 4)
 
 
 def host(bench):
     """Run the GPU's code around a network that only sleeps, to time everything else."""
-    recipe = _recipe(bench, _many(bench), _tiny_model(bench))
-
-    def run(cores, seconds):
-        argv = program("depth_stand_in.prepare", seconds=seconds, **recipe)
-        return bench.run(argv, cores, cache=bench.scratch("cache"))
-
-    one, every = run(1, _GPU_SECONDS_PER_PHOTO), run(len(CORES), _GPU_SECONDS_PER_PHOTO)
-    slow = run(len(CORES), _SLOW_SECONDS_PER_PHOTO)
-    what, feeding = "Depth around a stand-in network", every.findings["feeding"]
+    recipe = _recipe(bench, bench.inputs.standard.count // 3, _tiny_model(bench))
+    fast, slow = (
+        bench.run(
+            program("depth_stand_in.prepare", seconds=seconds, **recipe),
+            cache=bench.scratch("cache"),
+        )
+        for seconds in (_GPU_SECONDS_PER_PHOTO, _SLOW_SECONDS_PER_PHOTO)
+    )
+    what, feeding = "Depth around a stand-in network", fast.findings["feeding"]
     note = f"the feeding thread takes {1000 * feeding:.3f} ms of CPU time, and its target is 0.2"
-    one, every = one.self_timed(), every.self_timed()
-    yield row(f"{what}, per photo on {len(CORES)} cores", every, "one core", one, note=note)
+    yield row(
+        f"{what}, per photo on {len(CORES)} cores",
+        fast.self_timed(),
+        "the CPU time of all its threads",
+        fast.self_timed("cpu_seconds"),
+        note=note,
+    )
     what += f" that takes {duration(_SLOW_SECONDS_PER_PHOTO)}, per photo"
     yield row(what, slow.self_timed(), note=f"the network is idle for {slow.findings['idle']:.1%}")
 
@@ -60,10 +68,6 @@ def start_up(bench):
     in_turn = loading._replace(seconds=alone.seconds + loading.seconds)
     note = f"flares alone {duration(alone.seconds)}, depth alone {duration(loading.seconds)}"
     yield row("Depth's start-up with flares to prepare", together, "in turn", in_turn, note=note)
-
-
-def _many(bench):
-    return max(64, bench.inputs.standard.count // 2)
 
 
 def _tiny_model(bench):

@@ -1,6 +1,7 @@
 """Runs `prepare` as on a GPU, with a network that sleeps in place of computing."""
 
 import json
+import threading
 import time
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from flaresynth.execution.depth_worker import estimate_depth
 from flaresynth.execution.devices import Gpus
 
 _SIDE = 384
+_setting_up = threading.Lock()
 _passes: list[tuple[float, float, int]] = []
 """In the worker, the start, the end and the batch size of each forward pass."""
 
@@ -36,7 +38,7 @@ def save_tiny_model(folder):
 
 def prepare(seconds, **recipe):
     # A worker treats any device but "cpu" as a GPU.
-    gpus = Gpus({"stand-in": "cpu:0"}, [])
+    gpus = Gpus({"an id": "stand-in"}, [])
     with TemporaryDirectory() as folder:
         log = Path(folder, "log")
         with (
@@ -48,8 +50,10 @@ def prepare(seconds, **recipe):
     passes = sorted(max((task["passes"] for task in tasks), key=len))
     photos, began = sum(size for *_, size in passes), passes[0][0]
     busy = sum(end - start for start, end, _ in passes)
+    first, last = min(task["began"] for task in tasks), max(task["ended"] for task in tasks)
     return {
-        "seconds": (tasks[-1]["ended"] - min(task["began"] for task in tasks)) / photos,
+        "seconds": (last[0] - first[0]) / photos,
+        "cpu_seconds": (last[1] - first[1]) / photos,
         "feeding": sum(task["feeding"] for task in tasks) / photos,
         "idle": 1 - busy / (passes[-1][1] - began),
     }
@@ -57,13 +61,18 @@ def prepare(seconds, **recipe):
 
 def _task(seconds, log, assets, photos):
     """Run a depth task in the worker, and log its time. This thread is the one that feeds."""
-    _replace_network(seconds)
-    estimate_depth(assets, [])  # This loads the model.
-    began, cpu = time.perf_counter(), time.thread_time()
+    with _setting_up:
+        _replace_network(seconds)
+        estimate_depth(assets, [])  # This loads the model.
+    began, thread_time = _clocks(), time.thread_time()
     estimate_depth(assets, photos)
-    times = {"began": began, "ended": time.perf_counter(), "feeding": time.thread_time() - cpu}
+    times = {"began": began, "ended": _clocks(), "feeding": time.thread_time() - thread_time}
     with log.open("a") as file:
         print(json.dumps(times | {"passes": _passes}), file=file)
+
+
+def _clocks():
+    return time.perf_counter(), time.process_time()
 
 
 @cache
@@ -71,6 +80,8 @@ def _replace_network(seconds):
     import torch
     import transformers
     from transformers.modeling_outputs import DepthEstimatorOutput
+
+    from flaresynth.depth.estimating import on_gpu
 
     coarse = torch.rand(1, 1, 12, 12)
     depth = torch.nn.functional.interpolate(coarse, (_SIDE, _SIDE), mode="bicubic")[0].half()
@@ -82,3 +93,5 @@ def _replace_network(seconds):
         return DepthEstimatorOutput(predicted_depth=depth.expand(size, -1, -1))  # type: ignore[arg-type]
 
     patch.object(transformers.DPTForDepthEstimation, "forward", forward).start()
+    estimator = on_gpu.GpuEstimator
+    patch.object(on_gpu, "GpuEstimator", lambda model, _: estimator(model, "cpu")).start()

@@ -19,6 +19,7 @@ from flaresynth.sources.hub import load_pretrained
 # Some models take a photo at its own size. Lights need no finer depth than this.
 _LARGEST_INPUT = 1536
 _LARGEST_MAP = 768
+_SMALLEST_INPUT = 64  # Some networks have a larger stride than a shorter side.
 
 RawMap = NDArray[np.float32]
 
@@ -52,12 +53,9 @@ class DepthModel:
 
     def prepare(self, request: Request) -> Input:
         """Load a photo, and resize and normalise it as the model expects."""
-        photo = Image.fromarray(request.load())
-        photo.thumbnail((_LARGEST_INPUT, _LARGEST_INPUT), Image.Resampling.BILINEAR)
-        if min(photo.size) < 64:  # Some networks have a larger stride than such a side.
-            photo = photo.resize((max(photo.width, 64), max(photo.height, 64)))
-        pixels = self._processor(images=photo, return_tensors="pt")["pixel_values"][0]
-        return Input(request, pixels, (photo.height, photo.width))
+        photo = _within_limits(request.load())
+        batch = self._processor(photo, input_data_format="channels_last", return_tensors="pt")
+        return Input(request, batch["pixel_values"][0], (photo.shape[0], photo.shape[1]))
 
     def to_maps(self, outputs: Any, photo_sizes: Sequence[tuple[int, int]]) -> list[RawMap]:
         """Turn the network's outputs, which must be on the CPU, into one map per photo."""
@@ -83,6 +81,16 @@ class DepthModel:
 def thread_pool(threads: int) -> ThreadPoolExecutor:
     """Return a pool in which torch uses one core per thread."""
     return ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+
+
+def _within_limits(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Return a writable copy of a photo, resized if a side is too long or too short."""
+    if min(pixels.shape[:2]) >= _SMALLEST_INPUT and max(pixels.shape[:2]) <= _LARGEST_INPUT:
+        return pixels.copy()
+    photo = Image.fromarray(pixels)
+    photo.thumbnail((_LARGEST_INPUT, _LARGEST_INPUT), Image.Resampling.BILINEAR)
+    width, height = (max(side, _SMALLEST_INPUT) for side in photo.size)
+    return np.array(photo.resize((width, height)))
 
 
 def _subsampled(values: NDArray[Any]) -> NDArray[Any]:

@@ -70,12 +70,9 @@ class GpuEstimator:
 
     def _stack(self, items: list[Input], size: int) -> _Batch:
         padded = items + items[-1:] * (size - len(items))
-        pixels = torch.empty(
-            (size, *items[0].pixels.shape),
-            dtype=self._dtype,
-            memory_format=torch.channels_last,
-            pin_memory=self._is_cuda,  # A copy from any other memory would block.
-        )
+        # A copy to the GPU blocks unless its source is pinned.
+        shape = (size, *items[0].pixels.shape)
+        pixels = torch.empty(shape, dtype=self._dtype, pin_memory=self._is_cuda)
         for row, item in zip(pixels, padded, strict=True):
             row.copy_(item.pixels)
         return _Batch(
