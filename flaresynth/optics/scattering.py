@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flaresynth.optics.arrays import Floats, Floats32, LinearRows, kernel
+from flaresynth.optics.arrays import Floats, Floats32, LinearImage, LinearRows, kernel
 
 # A lamp's halo depends on a ray's angle and length alone, so it is stored in a table of those.
 _ANGLES, _LENGTHS = 32, 33
@@ -67,6 +67,27 @@ def halo_tables(lamps: PointLights, density: float, anisotropy: float) -> Floats
     past = np.linspace(-1, 1, _LENGTHS).clip(-0.999, 0.999)
     length = along + across * past / (1 - np.abs(past))
     return (across * scattered(density, anisotropy, along, across, length)).astype(np.float32)
+
+
+def quick_halos(
+    lamps: PointLights, density: float, tangents: tuple[Floats, Floats], distance: Floats32
+) -> LinearImage:
+    """Return the halos that thin fog gives, per unit of its density, from a closed form.
+
+    The phase function is (1 + cos θ)/4π, which makes the integral of `scattered` elementary. Thick
+    fog dims each halo by half of the extinction on the way, since most scattered light goes on.
+    """
+    x, y = (each.astype(np.float32) for each in tangents)
+    scale = 1 / np.sqrt(1 + x * x + (y * y)[:, None])
+    rows = np.column_stack([lamps.rays, lamps.distances, lamps.radii]).astype(np.float32)
+    lamp_x, lamp_y, lamp_z, far, radius = rows.T[..., None, None]
+    along = far * scale * (lamp_x * x + (lamp_y * y[:, None] + lamp_z))
+    across = np.sqrt(np.maximum(far * far - along * along, 0) + radius * radius)
+    first, last = np.arctan(-along / across), np.arctan((distance - along) / across)
+    halos = np.maximum(last - first + np.cos(last) - np.cos(first), 0) / across
+    halos *= np.exp(np.float32(-density / 2) * (far + across))
+    colours = (lamps.intensities / (4 * math.pi)).astype(np.float32)
+    return np.einsum("lyx,lc->cyx", halos, colours).transpose(1, 2, 0)
 
 
 def light_scene(

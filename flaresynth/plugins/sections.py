@@ -11,6 +11,10 @@ from flaresynth.keys import Section
 from flaresynth.plugins.registry import Kind, Plugin, find_plugin, registered
 
 
+HAZE_MODEL_TASKS = ("lit", "nhr")
+"""The tasks that a recipe chooses with `haze.model`, and not with `task`."""
+
+
 @dataclass(frozen=True)
 class PluginName:
     """Marks a key that names a plug-in, which must be registered. Editors offer the names."""
@@ -27,7 +31,7 @@ class PluginName:
         return core_schema.no_info_after_validator_function(self._check, handler(source))
 
     def __get_pydantic_json_schema__(self, *_: object) -> dict[str, Any]:
-        names = [name for name in registered(self.kind) if name != "nhr"]
+        names = [name for name in registered(self.kind) if name not in HAZE_MODEL_TASKS]
         return {"enum": [*names, *[False] * ("off" in names)]}
 
 

@@ -14,6 +14,10 @@ _Share = Annotated[float, number(0, 10)]
 _Anisotropy = Annotated[float, number(0, 0.9)]
 _Fraction = Annotated[float, number(0.01, 1)]
 _Forward = Annotated[float, number(0.1, 0.95)]
+_Thickness = Annotated[float, number(0.001, 10)]
+_Strength = Annotated[float, number(0, 3)]
+_Shift = Annotated[float, number(-2, 2)]
+_Contrast = Annotated[float, number(0.2, 3)]
 _Pixels = Annotated[float, number(0, 50)]
 
 
@@ -43,10 +47,49 @@ class Lamps(Section):
     unchanged, and 1 turns white into that orange."""
 
 
+class Lit(Section):
+    """The keys of the `lit` model, in which the fog takes its light from the picture."""
+
+    clear: Probability = 0.15
+    """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
+    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.15, 1.3)
+    """Optical thickness of the fog at the picture's typical distance, so that one range suits both
+    rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
+    scale."""
+    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 4)
+    """Brightness of thick fog, as a multiple of the picture's mean in linear light. It is drawn on
+    a log scale."""
+    halos: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.1, 0.9)
+    """Fraction of the fog's light that comes straight from lamps, and so forms halos. The rest has
+    been scattered many times, and lifts black everywhere."""
+    unseen_lamps: Annotated[tuple[_Lamps, _Lamps], Pair, Ordered] = (0, 2)
+    """Number of lamps outside the frame that also light the fog."""
+    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.1, 0.5)
+    """How much the fog's brightness varies across the image, as the standard deviation of its
+    natural logarithm."""
+    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (-0.1, 0.4)
+    """How much more blue than red the fog scatters, as the natural logarithm of the ratio. It is 0
+    for large drops, and higher for fine haze."""
+    exposure: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 1)
+    """Factor on the picture's linear light, in both the input and the target. It is drawn on a log
+    scale."""
+    contrast: Annotated[tuple[_Contrast, _Contrast], Pair, Ordered] = (1, 1)
+    """Power to which the picture's linear light is raised, in both the input and the target. The
+    picture's mean is kept. It is drawn on a log scale."""
+    cast: Annotated[tuple[_Share, _Share], Pair, Ordered] = (0, 0)
+    """How strongly both the input and the target take on the colour of a random lamp. 0 keeps the
+    picture's colours, and 1 looks as if that lamp were the only light."""
+    shading: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0)
+    """Strength of the shadows, and of the pools of light around lamps, that both the input and the
+    target get. It is the natural logarithm of a brightness factor, and 0 adds none."""
+
+
 class Haze(Section):
-    model: Literal["physical", "nhr"] = "physical"
-    """The haze model. `physical` simulates how fog scatters light. `nhr` is the simple model of
-    Zhang et al., which reads only `haze.target` and the keys that begin with `haze.nhr_`."""
+    model: Literal["physical", "lit", "nhr"] = "physical"
+    """The haze model. `physical` adds lamps to a photo, and simulates how fog scatters their light.
+    `lit` adds fog to a picture that is lit already, and its target is that picture. It reads
+    `haze.lit`, `haze.near`, `haze.far` and `haze.patchy`. `nhr` is the simple model of Zhang et
+    al., which reads only `haze.target` and the keys that begin with `haze.nhr_`."""
     target: Literal["clear", "night"] = "clear"
     """What the target shows. `clear` is the original photo. `night` is the scene under the same
     lamps, but with no haze."""
@@ -92,6 +135,7 @@ class Haze(Section):
     """Probability of motion blur."""
     motion_length: Annotated[tuple[_Pixels, _Pixels], Pair, Ordered] = (3, 11)
     """Length of the motion blur, in pixels of a 512 px sample."""
+    lit: Lit = Lit()
     nhr_falloff: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.5, 0.9)
     """Fraction of the light that is lost at the pixel farthest from the light's centre, in the
     `nhr` model."""

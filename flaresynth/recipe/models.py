@@ -21,7 +21,7 @@ from flaresynth.keys import (
     number,
 )
 from flaresynth.plugins.registry import Plugin
-from flaresynth.plugins.sections import PluginName, PluginSection
+from flaresynth.plugins.sections import HAZE_MODEL_TASKS, PluginName, PluginSection
 from flaresynth.recipe.haze import Haze
 from flaresynth.recipe.unread import CheckedKeys, flat_values, is_within
 
@@ -496,7 +496,8 @@ class Recipe(PluginSection):
     storage: Storage = Storage()
 
     def implied_plugins(self) -> list[str]:
-        return ["nhr" if (self.task, self.haze.model) == ("haze", "nhr") else self.task]
+        has_own_task = self.task == "haze" and self.haze.model in HAZE_MODEL_TASKS
+        return [self.haze.model if has_own_task else self.task]
 
     def for_frame(self, size: tuple[int, int]) -> Self:
         """Return the recipe for a whole frame that is not of the usual size."""
@@ -559,8 +560,8 @@ class Recipe(PluginSection):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         task = self.task_plugin
-        if self.task == "nhr":
-            raise ValueError("for NHR's haze, write `task: haze` and `haze.model: nhr`")
+        if self.task in HAZE_MODEL_TASKS:
+            raise ValueError(f"for this haze, write `task: haze` and `haze.model: {self.task}`")
         if lacking := set(self.layers) - {*task.default_layers, *task.optional_layers}:
             raise ValueError(
                 f"{self.task} has no {' or '.join(sorted(lacking))} layer: take it out of "

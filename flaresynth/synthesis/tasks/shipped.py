@@ -108,6 +108,13 @@ _FLARE_APPEARANCE_KEYS = (
 )
 
 
+def _switched_off_by_depth_kind(recipe: Recipe) -> Iterator[SwitchedOff]:
+    if recipe.depth.kind == "disparity":
+        yield SwitchedOff("depth.kind", ("depth.steps_per_metre",))
+    elif recipe.depth.kind == "distance" and recipe.depth.steps_per_metre:
+        yield SwitchedOff("depth.kind", ("haze.near", "haze.far"), "the depth is in metres")
+
+
 class HazeTask(Task):
     """Night haze from the physics of scattering."""
 
@@ -152,10 +159,34 @@ class HazeTask(Task):
             yield SwitchedOff("haze.motion", ("haze.motion_length",))
         if not haze.glow[1]:
             yield SwitchedOff("haze.glow", ("haze.glow_radius", "haze.glow_forward"))
-        if recipe.depth.kind == "disparity":
-            yield SwitchedOff("depth.kind", ("depth.steps_per_metre",))
-        elif recipe.depth.kind == "distance" and recipe.depth.steps_per_metre:
-            yield SwitchedOff("depth.kind", ("haze.near", "haze.far"), "the depth is in metres")
+        yield from _switched_off_by_depth_kind(recipe)
+
+
+class LitHazeTask(Task):
+    """Fog in a picture that is lit already. `task: haze` and `haze.model: lit` choose it."""
+
+    name, has_own_section = "lit", True
+    needs_depth = True
+    reads = (
+        *("gamma", "grade", "camera", "lights.fov", "depth.steps_per_metre", *DEPTH_SOURCE_KEYS),
+        *_keys_in("haze", "model near far patchy lit"),
+    )
+
+    def synthesizer_type(self) -> type[Synthesizer]:
+        from flaresynth.synthesis.tasks.haze.lit.synthesizer import LitHazeSynthesizer
+
+        return LitHazeSynthesizer
+
+    def shipped_effects(self, recipe: Recipe) -> list[str]:
+        return ["grade", "camera"] if recipe.grade.chance else ["camera"]
+
+    def switched_off(self, recipe: Recipe) -> Iterator[SwitchedOff]:
+        yield from _switched_off_in_camera(recipe)
+        yield from _switched_off_by_depth_kind(recipe)
+        if recipe.backgrounds.are_all_scenes:
+            yield only_for_photos("haze.near", "haze.far")
+        if not recipe.grade.chance:
+            yield SwitchedOff("grade.chance", ("grade",))
 
 
 class NhrTask(Task):

@@ -24,6 +24,7 @@ _GREEN_SHARES = (
     11.4,
     24.64,
 )
+_MIN_CHANNEL = 0.004  # so that a lamp's core clips to white
 _SODIUM = (1, 0.65, 0.3)
 
 
@@ -42,6 +43,16 @@ def saturated_colour(draws: Draws) -> Colour:
     return tuple(
         map(round_to_float32, colorsys.hsv_to_rgb(draws.unit(), draws.uniform(0.3, 0.8), 1))
     )
+
+
+def any_lamp_colour(draws: Draws) -> Colour:
+    """Draw a street lamp's colour or, less often, one of any hue. It is in linear light."""
+    is_saturated, warmth = draws.chance(0.3), draws.unit()
+    return to_linear(saturated_colour(draws) if is_saturated else street_colour(draws, warmth))
+
+
+def to_linear(shown: Colour) -> Colour:
+    return tuple(round_to_float32(max(channel**2.2, _MIN_CHANNEL)) for channel in shown)
 
 
 def _clipped(value: float) -> float:

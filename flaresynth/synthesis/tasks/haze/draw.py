@@ -12,10 +12,9 @@ from flaresynth.synthesis.framing import SOURCE_TO_SAMPLE, Framing, draw_framing
 from flaresynth.synthesis.lens import FOV, PRINCIPAL_POINT, sample_lens
 from flaresynth.synthesis.randomness import Draws, round_to_float32
 from flaresynth.synthesis.records import LIGHT_COUNT, NUMBER, PER_LIGHT, RGB, SEED, Inner, Stored
-from flaresynth.synthesis.tasks.haze.colours import Colour, saturated_colour, street_colour
+from flaresynth.synthesis.tasks.haze.colours import Colour, saturated_colour, street_colour, to_linear
 
 _WITH_FLARES = Stored(when=lambda recipe: recipe.needs_flares)
-_MIN_CHANNEL = 0.004  # so that a lamp's core clips to white
 
 
 @dataclass(frozen=True)
@@ -106,12 +105,11 @@ def _lamp(
 ) -> DrawnLamp:
     alike, warmth = draws.chance(settings.alike), draws.uniform(*settings.warmth)
     shown = saturated_colour(draws) if draws.chance(settings.hue) else street_colour(draws, warmth)
-    own = tuple(round_to_float32(max(channel**2.2, _MIN_CHANNEL)) for channel in shown)
     return DrawnLamp(
         share=draws.uniform(*settings.distance),
         radius=draws.uniform(*settings.radius),
         power=draws.log_uniform(*settings.power),
-        colour=first.colour if first and alike else own,
+        colour=first.colour if first and alike else to_linear(shown),
         places=tuple(
             (draws.integer(0, size[0] - 1), draws.integer(0, size[1] - 1))
             for _ in range(settings.tries)

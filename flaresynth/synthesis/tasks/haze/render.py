@@ -18,9 +18,8 @@ from flaresynth.synthesis.flares.painting import FlarePainter
 from flaresynth.synthesis.flares.prepared import PreparedFlare
 from flaresynth.synthesis.frame import Frame, SceneFacts
 from flaresynth.synthesis.lamps import Lamp
-from flaresynth.synthesis.lighting import smooth_noise
 from flaresynth.synthesis.tasks.haze.draw import HazeRecord
-from flaresynth.synthesis.tasks.haze.scene import Scene
+from flaresynth.synthesis.tasks.haze.scene import Scene, fog_transmission
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _METERED_SIDE, _BLOOM_SIDE, _GLOW_SIDE = 40, 160, 64
@@ -98,7 +97,8 @@ class HazeRenderer:
         if scene.is_lit:  # with no fog, developing it then gives the same picture back
             table = undeveloping_table(record.gamma, effects.headroom)
         linear = cv2.LUT(photo, table)
-        transmission = self._transmission(record, scene.distance)
+        fog = record.fog
+        transmission = fog_transmission(scene.distance, fog.density, self._haze.patchy, fog.seed)
         own_lamps = own_lamps or scene.is_lit
         if own_lamps:  # real lamps are far brighter than white, so they shine through the fog
             peak = cv2.LUT(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), _OWN_LAMP_PEAKS)
@@ -147,12 +147,6 @@ class HazeRenderer:
 
         hazy = develop(image, record.gamma, headroom)
         return *effects.through_sensor(hazy, target, facts), relighting
-
-    def _transmission(self, record: HazeRecord, distance: Floats32) -> Floats32:
-        patches = 1 + self._haze.patchy * np.tanh(smooth_noise(record.fog.seed))
-        thickness = spreading.enlarged((-record.fog.density * patches).astype(np.float32), distance)
-        thickness *= distance
-        return np.asarray(np.exp(np.maximum(thickness, -30, out=thickness), out=thickness))
 
     def _add_flare(
         self,

@@ -8,9 +8,14 @@ import numpy as np
 from flaresynth.depth.maps import DepthMap
 from flaresynth.optics.arrays import Floats, Floats32, Pixels
 from flaresynth.optics.edges import snap_to_edges
+from flaresynth.optics.pinhole import Pinhole
 from flaresynth.optics.scattering import PointLights
+from flaresynth.optics.spreading import enlarged
 from flaresynth.recipe.haze import Lamps
+from flaresynth.sources.inventory import Photo
 from flaresynth.synthesis.distances import inverse_metres, is_in_metres, relative_nearness
+from flaresynth.synthesis.framing import Framing
+from flaresynth.synthesis.lighting import smooth_noise
 from flaresynth.synthesis.scenes.rendering.view import SceneLamp
 from flaresynth.synthesis.tasks.haze.draw import DrawnLamp, HazeRecord
 
@@ -51,21 +56,48 @@ def with_own_lamps(
 def build_scene(
     record: HazeRecord, settings: Lamps, depth: DepthMap, photo: Pixels, measured: bool
 ) -> Scene:
-    """Return the sample's distances in metres, and place its lamps.
+    """Return the sample's distances in metres, and place its lamps."""
+    span = record.fog.near, record.fog.far
+    distance = ray_distances(depth, record.framing, record.lens, span, photo, measured)
+    return Scene(distance, *_placed(record, settings, distance))
+
+
+def ray_distances(
+    depth: DepthMap,
+    framing: Framing,
+    lens: Pinhole,
+    span: tuple[float, float],
+    photo: Pixels,
+    measured: bool,
+) -> Floats32:
+    """Return the metres along each pixel's ray. A map with no unit is stretched over `span`.
 
     Depth edges are moved onto the photo's edges, unless the depth is `measured`: such a map has
     correct edges already, and thin objects that must be kept.
     """
-    framing, fog = record.framing, record.fog
+    near, far = span
     if is_in_metres(depth):
         inverse = inverse_metres(depth, framing)
     else:
-        inverse = 1 / fog.far + relative_nearness(depth, framing) * (1 / fog.near - 1 / fog.far)
+        inverse = 1 / far + relative_nearness(depth, framing) * (1 / near - 1 / far)
     radius = max(2, round(_SNAP_CELLS * min(framing.scaled) / _SNAP_SIDE))
     distance = 1 / inverse if measured else np.exp(snap_to_edges(-np.log(inverse), photo, radius))
-    x, y = (np.square(tangents, dtype=np.float32) for tangents in record.lens.tangents())
+    x, y = (np.square(tangents, dtype=np.float32) for tangents in lens.tangents())
     distance *= np.sqrt(1 + x + y[:, None])
-    return Scene(distance, *_placed(record, settings, distance))
+    return distance
+
+
+def is_measured(photo: Photo, depth: DepthMap) -> bool:
+    """Tell whether the depth is a scene's own or a file of distances, and so not an estimate."""
+    return photo.generated is not None or (photo.depth is not None and depth.kind == "distance")
+
+
+def fog_transmission(distance: Floats32, density: float, patchy: float, seed: int) -> Floats32:
+    """Return the fraction of each surface's light that passes through the uneven fog."""
+    patches = 1 + patchy * np.tanh(smooth_noise(seed))
+    thickness = enlarged((-density * patches).astype(np.float32), distance)
+    thickness *= distance
+    return np.asarray(np.exp(np.maximum(thickness, -30, out=thickness), out=thickness))
 
 
 def _placed(record: HazeRecord, settings: Lamps, distance: Floats32) -> tuple[PointLights, Floats]:

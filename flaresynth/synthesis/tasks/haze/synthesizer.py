@@ -21,7 +21,7 @@ from flaresynth.synthesis.scenes.pool import framed_lamps
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
 from flaresynth.synthesis.tasks.haze.draw import HazeRecord, draw_haze
 from flaresynth.synthesis.tasks.haze.render import HazeRenderer
-from flaresynth.synthesis.tasks.haze.scene import MOST_OWN_LAMPS, Scene, build_scene, with_own_lamps
+from flaresynth.synthesis.tasks.haze.scene import MOST_OWN_LAMPS, Scene, build_scene, is_measured, with_own_lamps
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class HazeSynthesizer(Synthesizer):
         photo = chooser.photos[record.choice.background]
         picture, depth = picture_of(self.view_of(photo, record.framing)), self.assets.depth(photo)
         own_lamps = framed_lamps(self.assets.lamps(photo), record.framing)
-        measured = bool(own_lamps) or (photo.depth is not None and depth.kind == "distance")
+        measured = is_measured(photo, depth)
         scene = build_scene(record, self.recipe.haze.lamps, depth, picture, measured)
         if own_lamps:
             record, scene = with_own_lamps(record, scene, own_lamps)

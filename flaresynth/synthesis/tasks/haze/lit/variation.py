@@ -1,0 +1,61 @@
+"""Changes a picture's light before the fog is added, so that one picture gives many targets."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from flaresynth.optics import spreading
+from flaresynth.optics.arrays import Floats, Floats32, Pixels, kernel
+from flaresynth.optics.fields import GRID
+from flaresynth.synthesis.frame import Light
+from flaresynth.synthesis.lighting import smooth_noise
+from flaresynth.synthesis.tasks.haze.lit.draw import Variation
+
+_BRIGHTEST_SURFACE = 245
+# Lamps must stay white in a darkened picture. This says how white each largest channel is.
+_WHITENESS = np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1) ** 2
+
+
+def varied(picture: Pixels, variation: Variation, lights: Sequence[Light], gamma: float) -> Pixels:
+    """Return the picture with another contrast, exposure and colour, and with uneven light."""
+    if not variation.changes_pixels:
+        return picture
+    curve = np.linspace(0, 1, 256) ** variation.contrast
+    shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / gamma)
+    few = cv2.resize(picture, (GRID, GRID), interpolation=cv2.INTER_NEAREST_EXACT)
+    kept_mean = (few.mean() / 255 + 1e-3) / ((curve[few].mean(axis=2) * shading).mean() + 1e-3)
+    cast = np.array(variation.cast)
+    gains = kept_mean * (variation.exposure * cast / cast.mean()) ** (1 / gamma)
+    tables = (255 * gains[:, None] * curve).astype(np.float32)
+    out, rows = np.empty(picture.shape, np.uint8), (len(picture), -1)
+    field = spreading.enlarged(shading.astype(np.float32), picture)
+    _vary(picture.reshape(rows), tables, field, _WHITENESS, out.reshape(rows))
+    return out
+
+
+def _shading(variation: Variation, lights: Sequence[Light], size: Sequence[int]) -> Floats:
+    """Return a factor for each cell of the grid: broad shadows, and pools of light at the lamps."""
+    axis = (np.arange(GRID) + 0.5) / GRID
+    x, y = (np.reshape([(light.x, light.y) for light in lights], (-1, 2)) / size).T[..., None, None]
+    nearest = np.min((axis - x) ** 2 + (axis[:, None] - y) ** 2, axis=0, initial=1)
+    pools = -0.5 * np.log(nearest + 0.01)
+    return np.asarray(np.exp(variation.shading * (smooth_noise(variation.seed) + pools)))
+
+
+@kernel
+def _vary(
+    picture: Pixels, tables: Floats32, field: Floats32, whiteness: Floats32, out: Pixels
+) -> None:
+    for y in range(len(picture)):
+        row, result = picture[y], out[y]
+        for x in range(field.shape[1]):
+            white = whiteness[max(row[3 * x], row[3 * x + 1], row[3 * x + 2])]
+            for c in range(3):
+                level = row[3 * x + c]
+                value = tables[c, level] * field[y, x]
+                # A soft limit keeps brightened surfaces from turning into lamps.
+                square = value * value * np.float32(_BRIGHTEST_SURFACE**-2)
+                value /= np.sqrt(np.sqrt(np.float32(1) + square * square))
+                value += white * max(np.float32(level) - value, np.float32(0))
+                result[3 * x + c] = value + np.float32(0.5)

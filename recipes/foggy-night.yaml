@@ -1,0 +1,34 @@
+# Fog at night, whose target is the same night without the fog. With --scenes it needs no model.
+task: haze
+splits: {train: 24000}
+gamma: [1.7, 2.2]
+
+backgrounds:
+  # path: my-photos
+  fit: resize
+  flip_y: 0
+
+depth:
+  model: Intel/dpt-large   # for photos; generated scenes have their own depth
+
+# This darkens daytime photos. Night photos and generated scenes keep their own light.
+grade:
+  chance: 1
+  level: [0.15, 0.45]
+  contrast: [0.9, 1.6]
+  uneven: [0.3, 1]
+  tint: 0
+
+haze:
+  model: lit
+  far: [15, 100]
+  patchy: 0.5
+  lit:
+    exposure: [0.4, 1.6]
+    contrast: [0.85, 2.2]
+    shading: [0, 1]
+    cast: [0, 1]
+
+camera:
+  headroom: [1.5, 6]
+  noise: [0, 3]
