@@ -7,6 +7,7 @@ backgrounds:
   # path: my-photos
   fit: resize
   flip_y: 0
+  homes: 0.5
 
 depth:
   model: Intel/dpt-large   # for photos; generated scenes have their own depth
@@ -24,9 +25,9 @@ haze:
   far: [15, 100]
   patchy: 0.5
   lit:
-    exposure: [0.4, 1.6]
-    contrast: [0.85, 2.2]
-    shading: [0, 1]
+    exposure: [0.5, 1.6]
+    contrast: [0.85, 1.9]
+    shading: [0, 0.9]
     cast: [0, 1]
 
 camera:

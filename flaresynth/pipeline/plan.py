@@ -37,7 +37,7 @@ _USES_WORTH_CACHING = 4
 _NOT_IN_ID: Any = {
     **dict.fromkeys(["name", "splits", "storage", "skip_unreadable"], True),
     "backgrounds": {"path", "licence", "builtin", "mix", "group", "lists", "whole", "layout"}
-    | {"generate", "seed", "scene_weight"},
+    | {"generate", "seed", "homes", "scene_weight"},
     "flares": {"path", "licence", "generate", "add_generated", "seed", "weights"},
     "depth": {"model", "licence", "check"},
 }

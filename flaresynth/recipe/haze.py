@@ -50,13 +50,13 @@ class Lamps(Section):
 class Lit(Section):
     """The keys of the `lit` model, in which the fog takes its light from the picture."""
 
-    clear: Probability = 0.15
+    clear: Probability = 0.12
     """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
-    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.15, 1.3)
+    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.2, 1.1)
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both
     rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
     scale."""
-    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 4)
+    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.3, 4.5)
     """Brightness of thick fog, as a multiple of the picture's mean in linear light. It is drawn on
     a log scale."""
     halos: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.1, 0.9)
@@ -67,7 +67,7 @@ class Lit(Section):
     uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.1, 0.5)
     """How much the fog's brightness varies across the image, as the standard deviation of its
     natural logarithm."""
-    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (-0.1, 0.4)
+    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (-0.1, 0.7)
     """How much more blue than red the fog scatters, as the natural logarithm of the ratio. It is 0
     for large drops, and higher for fine haze."""
     exposure: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 1)

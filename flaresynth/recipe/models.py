@@ -146,6 +146,9 @@ class Backgrounds(Section):
     have their own depth and lamps. `--scenes` sets it."""
     seed: Seed = 0
     """Seed of the generated scenes. It is separate from the seed of the samples."""
+    homes: Probability = 0.0
+    """Fraction of the generated scenes that are small rooms at home, lit by low lamps and strings
+    of lights. The others are streets, parks and larger rooms."""
     scene_weight: Annotated[float, number(0.001, 1000)] = 1.0
     """How often a generated scene is drawn, relative to a weight of 1 for all photos together."""
     mix: Annotated[dict[str, Weight], BeforeValidator(_as_subfolder_weights)] = Field(default={})

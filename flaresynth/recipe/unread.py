@@ -17,7 +17,7 @@ EVERY_TASK_READS = (
     *("backgrounds.path", "backgrounds.licence", "backgrounds.builtin", "backgrounds.mix"),
     *("backgrounds.group", "backgrounds.lists", "backgrounds.whole", "backgrounds.fit"),
     *("backgrounds.flip_x", "backgrounds.flip_y", "backgrounds.layout", "backgrounds.clips"),
-    *("backgrounds.generate", "backgrounds.seed", "backgrounds.scene_weight"),
+    *("backgrounds.generate", "backgrounds.seed", "backgrounds.homes", "backgrounds.scene_weight"),
 )
 
 
@@ -81,7 +81,7 @@ def only_for_photos(*keys: str) -> SwitchedOff:
 
 def _switched_off_by_scenes(recipe: Recipe) -> Iterator[SwitchedOff]:
     if not recipe.backgrounds.generate:
-        keys = ("backgrounds.seed", "backgrounds.scene_weight", "grade.scenes")
+        keys = ("backgrounds.seed", "backgrounds.homes", "backgrounds.scene_weight", "grade.scenes")
         yield SwitchedOff("backgrounds.generate", keys, "no scene is generated")
     elif recipe.backgrounds.are_all_scenes:
         names = ("licence", "mix", "group", "lists", "clips", "layout", "scene_weight")

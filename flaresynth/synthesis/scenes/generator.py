@@ -8,6 +8,7 @@ import numpy as np
 from flaresynth.optics.arrays import Floats32, Pixels
 from flaresynth.optics.pinhole import Pinhole
 from flaresynth.synthesis.randomness import Draws
+from flaresynth.synthesis.scenes.places.home import build_home
 from flaresynth.synthesis.scenes.places.room import build_room
 from flaresynth.synthesis.scenes.places.street import build_street
 from flaresynth.synthesis.scenes.rendering.camera import choose_camera
@@ -34,12 +35,13 @@ class GeneratedScene:
     """The visible lamps. The one that sends the most light to the camera comes first."""
 
 
-def generate_scene(seed: int, number: int, lens: Pinhole) -> GeneratedScene:
+def generate_scene(seed: int, number: int, lens: Pinhole, is_home: bool = False) -> GeneratedScene:
     """Return a scene in which at least one lamp is visible."""
     attempt = 0
     while True:
         world = World(Draws("scene", seed, number, attempt, "world"))
-        level = (build_room if world.draws.chance(_ROOM_SHARE) else build_street)(world)
+        build = build_room if world.draws.chance(_ROOM_SHARE) else build_street
+        level = (build_home if is_home else build)(world)
         mesh, draws = build_mesh(world), Draws("scene", seed, number, attempt, "camera")
         camera = choose_camera(world, mesh, lens, draws)
         if camera and (rendering := render(world, mesh, camera)).lamps:

@@ -15,6 +15,7 @@ from flaresynth.sources.hashing import hash_of
 from flaresynth.sources.inventory import Photo
 from flaresynth.synthesis.framing import Framing, Size
 from flaresynth.synthesis.lens import draw_lens, lens_draws
+from flaresynth.synthesis.randomness import Draws
 from flaresynth.synthesis.scenes.generator import SCENE_GENERATOR_VERSION, generate_scene
 from flaresynth.synthesis.scenes.rendering.view import SceneLamp
 
@@ -29,13 +30,22 @@ def list_scenes(recipe: Recipe, size: Size) -> list[Photo]:
     return [
         Photo(
             path=f"generated/scene_{number:06d}",
-            sha256=hash_of("scene", SCENE_GENERATOR_VERSION, recipe.backgrounds.seed, number),
+            sha256=hash_of(
+                "home" if _is_home(recipe, number) else "scene",
+                SCENE_GENERATOR_VERSION,
+                recipe.backgrounds.seed,
+                number,
+            ),
             width=size[0],
             height=size[1],
             generated=number,
         )
         for number in range(recipe.backgrounds.generate)
     ]
+
+
+def _is_home(recipe: Recipe, number: int) -> bool:
+    return Draws("home", recipe.backgrounds.seed, number).chance(recipe.backgrounds.homes)
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ class CachedScene:
     seed: int
     number: int
     lens: Pinhole
+    is_home: bool
 
     @classmethod
     def of(cls, entry: Photo, recipe: Recipe, cache: Cache) -> "CachedScene":
@@ -56,7 +67,8 @@ class CachedScene:
         size = entry.width, entry.height
         whole = Framing(size, size, (0, 0), size, (False, False))
         lens = draw_lens(lens_draws(entry.generated, recipe), whole, recipe)
-        return cls(cache, recipe.backgrounds.seed, entry.generated, lens)
+        is_home = _is_home(recipe, entry.generated)
+        return cls(cache, recipe.backgrounds.seed, entry.generated, lens, is_home)
 
     def picture(self) -> Pixels:
         return np.frombuffer(self._read("picture"), np.uint8).reshape(*self.lens.size[::-1], 3)
@@ -73,7 +85,7 @@ class CachedScene:
 
     def store(self) -> dict[_Part, bytes]:
         """Generate the scene, put its parts into the cache, and return them."""
-        scene = generate_scene(self.seed, self.number, self.lens)
+        scene = generate_scene(self.seed, self.number, self.lens, self.is_home)
         parts: dict[_Part, bytes] = {
             "picture": scene.picture.tobytes(),
             "depth": DepthMap(scene.depth, "distance").pack(),
@@ -84,8 +96,9 @@ class CachedScene:
         return parts
 
     def _key(self, part: _Part) -> str:
+        name = f"{part} of a home" if self.is_home else part
         return hash_of(
-            part, SCENE_GENERATOR_VERSION, self.seed, self.number, [*vars(self.lens).values()]
+            name, SCENE_GENERATOR_VERSION, self.seed, self.number, [*vars(self.lens).values()]
         )
 
     def _read(self, part: _Part) -> memoryview:

@@ -62,6 +62,8 @@ class World:
         """The share of each lamp's light that comes back from the surroundings."""
         self.grime = 0.0
         """The strength of the stains on all surfaces."""
+        self.pitches = -0.08, 0.3
+        """The range of angles, in radians, by which the camera would like to look up."""
         self.zenith: Vector = (0, 0, 0)
         self.horizon: Vector = (0, 0, 0)
         self._painted: dict[tuple[Painter, int], int] = {}

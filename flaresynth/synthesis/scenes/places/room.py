@@ -126,7 +126,7 @@ def _wall(
                 world.box(wall, (0, 0, 0), (0.45, height, 0.5))
             with world.at(0, 0, -0.3):
                 if world.distance > 1.5 and draws.chance(0.85 if has_room else 0.1):
-                    _furniture(world, world.pick(timber, trim))
+                    furniture(world, world.pick(timber, trim))
 
 
 def _frame(world: World, trim: Material, bottom: float, width: float, height: float) -> None:
@@ -166,7 +166,7 @@ def _pictures(world: World, trim: Material) -> None:
         world.panel(art, (x - wide / 2, y, -0.03), (wide, 0, 0), (0, tall, 0))
 
 
-def _furniture(world: World, board: Material) -> None:
+def furniture(world: World, board: Material) -> None:
     draws, kind = world.draws, world.draws.unit()
     if kind < 0.3:
         _shelves(world, board)

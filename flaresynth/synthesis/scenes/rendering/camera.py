@@ -84,7 +84,7 @@ def choose_camera(world: World, mesh: Mesh, lens: Pinhole, draws: Draws) -> Came
         at_lamp = Camera.aimed(Pinhole((1, 1), 1, (0, 0)), eye, yaw, pitch, 0)
         # People keep the street or the room in the picture, so the lamp is often high or aside.
         aside = yaw * draws.unit() ** 2 + draws.uniform(-0.7, 0.7) * half_width
-        above = pitch - draws.uniform(-0.08, 0.3)
+        above = pitch - draws.uniform(*world.pitches)
         yaw -= min(max(aside, -0.75 * half_width), 0.75 * half_width)
         pitch -= min(max(above, -0.7 * half_height), 0.72 * half_height)
         roll = draws.normal() * (0.2 if draws.chance(0.15) else 0.02)
