@@ -25,10 +25,10 @@ haze:
   far: [15, 100]
   patchy: 0.5
   lit:
-    exposure: [0.5, 1.6]
-    contrast: [0.85, 1.9]
-    shading: [0, 0.9]
-    cast: [0, 1]
+    exposure: [0.6, 2]
+    contrast: [0.8, 1.6]
+    shading: [0, 0.6]
+    cast: [0, 1.2]
 
 camera:
   headroom: [1.5, 6]

@@ -56,6 +56,9 @@ class Lit(Section):
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both
     rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
     scale."""
+    gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.2, 0.9)
+    """Distance at which the fog begins outdoors, as a fraction of the picture's typical distance.
+    Nearer things keep their black, as they do where no lamp lights the air near the camera."""
     brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.3, 4.5)
     """Brightness of thick fog, as a multiple of the picture's mean in linear light. It is drawn on
     a log scale."""
@@ -67,9 +70,9 @@ class Lit(Section):
     uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.1, 0.5)
     """How much the fog's brightness varies across the image, as the standard deviation of its
     natural logarithm."""
-    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (-0.1, 0.7)
-    """How much more blue than red the fog scatters, as the natural logarithm of the ratio. It is 0
-    for large drops, and higher for fine haze."""
+    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (0, 0.8)
+    """How much more blue than red the fine haze in a room scatters, as the natural logarithm of the
+    ratio. Outdoors, fog has large drops, which scatter all colours alike."""
     exposure: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 1)
     """Factor on the picture's linear light, in both the input and the target. It is drawn on a log
     scale."""

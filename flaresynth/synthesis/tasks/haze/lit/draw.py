@@ -1,7 +1,7 @@
 """Every random choice of a sample of the `lit` haze model."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from flaresynth.optics.pinhole import Pinhole
@@ -14,11 +14,14 @@ from flaresynth.synthesis.randomness import Draws
 from flaresynth.synthesis.records import NUMBER, RGB, SEED, Inner, Stored
 from flaresynth.synthesis.tasks.haze.colours import Colour, any_lamp_colour
 
+_INDOOR_CAST = 0.25
+
 
 @dataclass(frozen=True)
 class LitFog:
     thickness: Annotated[float, NUMBER]
     """The optical thickness at the picture's typical distance, or 0 for no fog."""
+    gap: Annotated[float, NUMBER]
     near: Annotated[float, NUMBER]
     far: Annotated[float, NUMBER]
     brightness: Annotated[float, NUMBER]
@@ -44,6 +47,11 @@ class Variation:
     @property
     def changes_pixels(self) -> bool:
         return (self.exposure, self.contrast, self.cast, self.shading) != (1, 1, (1, 1, 1), 0)
+
+    def in_place(self, openness: float) -> "Variation":
+        """Weaken the cast indoors, where lamps are nearly white. `openness` is 0 there."""
+        power = _INDOOR_CAST + (1 - _INDOOR_CAST) * openness
+        return replace(self, cast=tuple(channel**power for channel in self.cast))
 
 
 @dataclass(frozen=True)
@@ -88,20 +96,21 @@ def _fog(draws: Draws, haze: Haze) -> LitFog:
     is_clear, thickness = draws.chance(lit.clear), draws.log_uniform(*lit.thickness)
     return LitFog(
         thickness=0 if is_clear else thickness,
+        gap=draws.uniform(*lit.gap),
         near=draws.uniform(*haze.near),
         far=draws.uniform(*haze.far),
         brightness=draws.log_uniform(*lit.brightness),
         halos=draws.uniform(*lit.halos),
         uneven=draws.uniform(*lit.uneven),
         blue=draws.uniform(*lit.blue),
-        greyness=draws.uniform(0, 0.8),
+        greyness=draws.unit(),
         seed=draws.bits(),
     )
 
 
 def _variation(draws: Draws, lit: Lit) -> Variation:
-    # The cube makes most casts weak, as a camera's white balance does.
-    strength = lit.cast[0] + (lit.cast[1] - lit.cast[0]) * draws.unit() ** 3
+    # The square makes most casts weak, as a camera's white balance does.
+    strength = lit.cast[0] + (lit.cast[1] - lit.cast[0]) * draws.unit() ** 2
     return Variation(
         exposure=draws.log_uniform(*lit.exposure),
         contrast=draws.log_uniform(*lit.contrast),

@@ -4,7 +4,7 @@ J is the picture and t the transmission. L is the fog's own light, averaged alon
 smooth, so it is computed on a small grid, while t keeps every edge of the depth.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,39 +14,56 @@ from flaresynth.optics.arrays import Floats32, LinearImage, LinearRows, Pixels, 
 from flaresynth.optics.composite import undeveloping_table
 from flaresynth.optics.scattering import PointLights, quick_halos
 from flaresynth.synthesis.lighting import smooth_noise
-from flaresynth.synthesis.tasks.haze.lit.draw import LitFog, LitRecord
+from flaresynth.synthesis.tasks.haze.lit.draw import LitRecord
 from flaresynth.synthesis.tasks.haze.scene import fog_transmission
 
 _GRID_SIDES = 40, 96  # the range of the grid's short side, which is a quarter of the picture's
 _FARTHEST_TYPICAL = 100  # in metres, so that the sky does not decide the typical distance
+_ROOM_AND_STREET = 6, 11  # typical distances, in metres
 _MAX_HALO = 60  # as a multiple of the halos' typical brightness
 _GLOW = 2
 # A lamp is far brighter than the white that a picture shows, so more of it gets through the fog.
 _LAMP_GAINS = (1 + 15 * np.linspace(0, 1, 256) ** 40).astype(np.float32)
 
 
-def typical_distance(distance: Floats32) -> float:
-    """Return the geometric mean of the distances."""
-    step = max(1, min(distance.shape) // 40)
-    return float(np.exp(np.log(np.minimum(distance[::step, ::step], _FARTHEST_TYPICAL)).mean()))
+@dataclass(frozen=True)
+class Place:
+    """The distances in a picture, and the kind of place that they suggest."""
+
+    distance: Floats32
+    """The H × W distances along each pixel's ray, in metres."""
+    typical: float
+    """Their geometric mean."""
+
+    @classmethod
+    def of(cls, distance: Floats32) -> "Place":
+        step = max(1, min(distance.shape) // 40)
+        few = np.minimum(distance[::step, ::step], _FARTHEST_TYPICAL)
+        return cls(distance, float(np.exp(np.log(few).mean())))
+
+    @property
+    def openness(self) -> float:
+        """A value from 0 for a room to 1 for the open air."""
+        return float(np.interp(self.typical, _ROOM_AND_STREET, (0, 1)))
 
 
 def add_fog(
     record: LitRecord,
     picture: Pixels,
-    distance: Floats32,
+    place: Place,
     lamps: PointLights,
     patchy: float,
     headroom: float,
 ) -> LinearImage:
     """Return the linear light that reaches the camera. `lamps` are those that the picture shows."""
-    density = record.fog.thickness / typical_distance(distance)
+    density = record.fog.thickness / place.typical
     light = np.asarray(cv2.LUT(picture, undeveloping_table(record.gamma, headroom)), np.float32)
     if not density:
         return light
     lamp_gains = np.asarray(cv2.LUT(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), _LAMP_GAINS))
-    air = _fog_light(record, light, lamp_gains, distance, lamps, density)
-    through = fog_transmission(distance, density, patchy, record.fog.seed)
+    air = _fog_light(record, light, lamp_gains, place, lamps, density)
+    gap = np.float32(record.fog.gap * place.openness * place.typical)
+    through = fog_transmission(np.maximum(place.distance - gap, 0), density, patchy, record.fog.seed)
     rows = len(light), -1
     _mix(light.reshape(rows), lamp_gains, through, spreading.enlarged(air, light).reshape(rows))
     return light
@@ -56,17 +73,17 @@ def _fog_light(
     record: LitRecord,
     light: LinearImage,
     lamp_gains: Floats32,
-    distance: Floats32,
+    place: Place,
     lamps: PointLights,
     density: float,
 ) -> LinearImage:
     """Return L on the small grid."""
-    side = int(np.clip(min(distance.shape) // 4, *_GRID_SIDES))
+    side = int(np.clip(min(light.shape[:2]) // 4, *_GRID_SIDES))
     fog, small = record.fog, spreading.shrunk(light, side)
     # Lamps are left out of the mean, since how bright they are depends on the tone curve.
     surfaces = np.minimum(small, 1)
-    air = _diffuse_light(surfaces, fog)
-    halos = _halos(record, lamps, distance, density, small.shape[1::-1])
+    air = _diffuse_light(surfaces, fog.greyness * (1 - place.openness))
+    halos = _halos(record, lamps, place, density, small.shape[1::-1])
     if halos is not None:
         air += np.float32(fog.halos) * (halos - air)
     air *= np.float32(fog.brightness * surfaces.mean())
@@ -77,27 +94,28 @@ def _fog_light(
     colours = np.asarray(cv2.blur(surfaces, (5, 5))) + np.float32(1e-6)
     spots = colours * (excess / colours.max(axis=2))[..., None]
     air += np.float32(_GLOW * fog.halos) * spreading.bloom(spots)
-    return air * np.exp(np.float32(fog.blue) * np.array([-0.5, 0, 0.5], np.float32))
+    blue = fog.blue * (1 - place.openness)
+    return air * np.exp(np.float32(blue) * np.array([-0.5, 0, 0.5], np.float32))
 
 
-def _diffuse_light(surfaces: LinearImage, fog: LitFog) -> LinearImage:
+def _diffuse_light(surfaces: LinearImage, greyness: float) -> LinearImage:
     """Return light that was scattered many times, as a wide blur of the picture with a mean of 1."""
     coarse = spreading.shrunk(surfaces, 16) + np.float32(1e-6)
     sigma = 0.15 * min(coarse.shape[:2])
     air = np.asarray(cv2.GaussianBlur(coarse, (0, 0), sigma)) + coarse.mean(axis=(0, 1))
-    air += np.float32(fog.greyness) * (air.mean(axis=2, keepdims=True) - air)
+    air += np.float32(greyness) * (air.mean(axis=2, keepdims=True) - air)
     return spreading.enlarged(air / air.mean(), surfaces)
 
 
 def _halos(
-    record: LitRecord, lamps: PointLights, distance: Floats32, density: float, size: tuple[int, int]
+    record: LitRecord, lamps: PointLights, place: Place, density: float, size: tuple[int, int]
 ) -> LinearImage | None:
     """Return the lamps' light in the fog, scaled to be typically 1, or None with no lamps."""
-    lamps = _with_unseen_lamps(record, lamps, typical_distance(distance))
+    lamps = _with_unseen_lamps(record, lamps, place.typical)
     if not len(lamps.rays):
         return None
     # At an edge the far side decides, because the near side shows little fog.
-    nearest = cv2.resize(distance, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    nearest = cv2.resize(place.distance, size, interpolation=cv2.INTER_NEAREST_EXACT)
     far = np.asarray(cv2.dilate(nearest, np.ones((3, 3), np.uint8)), np.float32)
     x, y = (
         cv2.resize(tangents[None], (side, 1))[0]

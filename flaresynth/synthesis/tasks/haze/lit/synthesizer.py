@@ -1,5 +1,6 @@
 """Samples of the `lit` haze model: choosing the picture, finding its lamps and adding the fog."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from flaresynth.synthesis.scenes.pool import framed_lamps
 from flaresynth.synthesis.scenes.rendering.view import SceneLamp
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
 from flaresynth.synthesis.tasks.haze.lit.draw import LitRecord, draw_lit
-from flaresynth.synthesis.tasks.haze.lit.render import add_fog
+from flaresynth.synthesis.tasks.haze.lit.render import Place, add_fog
 from flaresynth.synthesis.tasks.haze.lit.variation import varied
 from flaresynth.synthesis.tasks.haze.scene import is_measured, ray_distances
 
@@ -47,9 +48,11 @@ class LitHazeSynthesizer(Synthesizer):
         lights = [Light(lamp.x, lamp.y, lamp.power, lamp.colour) for lamp in lamps]
         facts = SceneFacts(record.gamma, length_unit(self.recipe), lambda: distance, lights)
         picture = effects.apply_to_pixels("scene", picture, facts)
+        place = Place.of(distance)
+        record = replace(record, variation=record.variation.in_place(place.openness))
         target = varied(picture, record.variation, lights, record.gamma)
         sources, patchy = _point_lights(record, lamps), self.recipe.haze.patchy
-        image = add_fog(record, target, distance, sources, patchy, effects.headroom)
+        image = add_fog(record, target, place, sources, patchy, effects.headroom)
         if effects.has_user_effect("lens"):
             frame = Frame(facts, lambda _: image)
             effects.apply("lens", frame)

@@ -12,7 +12,7 @@ from flaresynth.synthesis.frame import Light
 from flaresynth.synthesis.lighting import smooth_noise
 from flaresynth.synthesis.tasks.haze.lit.draw import Variation
 
-_BRIGHTEST_SURFACE = 245
+_BRIGHTEST_SURFACE = 245.0
 # Lamps must stay white in a darkened picture. This says how white each largest channel is.
 _WHITENESS = np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1) ** 2
 
