@@ -17,8 +17,8 @@ HEAD = """# Keys
 [plug-in](../guides/extend.md) adds its own keys.
 """
 READ_BY = """\
-"Read by" names the tasks that read a key; a key is refused in a recipe of any other task. `nhr` is
-`task: haze` with `haze.model: nhr`, and "yours" is a task from a plug-in.
+"Read by" names the tasks that read a key; a key is refused in a recipe of any other task. `lit` and
+`nhr` are `task: haze` with that `haze.model`, and "yours" is a task from a plug-in.
 
 """
 

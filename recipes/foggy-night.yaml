@@ -1,7 +1,9 @@
 # Fog at night, whose target is the same night without the fog. With --scenes it needs no model.
 task: haze
 splits: {train: 24000}
-gamma: [1.7, 2.2]
+
+# A camera's tone curve deepens the shadows, so fog adds as it would at a gamma of about 1.3.
+gamma: [1.1, 1.6]
 
 backgrounds:
   # path: my-photos
@@ -25,11 +27,11 @@ haze:
   far: [15, 100]
   patchy: 0.5
   lit:
-    exposure: [0.6, 2]
+    exposure: [0.7, 1.7]
     contrast: [0.8, 1.6]
     shading: [0, 0.6]
     cast: [0, 1.2]
 
 camera:
-  headroom: [1.5, 6]
+  headroom: [1, 2]
   noise: [0, 3]

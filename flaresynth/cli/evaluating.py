@@ -204,7 +204,7 @@ def evaluate(
 @options.plugins
 @options.as_json
 def score(as_json: bool, **arguments: Any) -> None:
-    """Train the lite network on a recipe, and score it on real pairs.
+    """Train a small network on a flare or haze recipe, and score it on real pairs.
 
     \b
     Example:

@@ -50,16 +50,16 @@ class Lamps(Section):
 class Lit(Section):
     """The keys of the `lit` model, in which the fog takes its light from the picture."""
 
-    clear: Probability = 0.12
+    clear: Probability = 0.2
     """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
-    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.2, 1.1)
+    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.25, 1.0)
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both
     rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
     scale."""
     gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.2, 0.9)
     """Distance at which the fog begins outdoors, as a fraction of the picture's typical distance.
     Nearer things keep their black, as they do where no lamp lights the air near the camera."""
-    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.3, 4.5)
+    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.3, 2.8)
     """Brightness of thick fog, as a multiple of the picture's mean in linear light. It is drawn on
     a log scale."""
     halos: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.1, 0.9)
@@ -67,10 +67,10 @@ class Lit(Section):
     been scattered many times, and lifts black everywhere."""
     unseen_lamps: Annotated[tuple[_Lamps, _Lamps], Pair, Ordered] = (0, 2)
     """Number of lamps outside the frame that also light the fog."""
-    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.1, 0.5)
+    uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.05, 0.35)
     """How much the fog's brightness varies across the image, as the standard deviation of its
     natural logarithm."""
-    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (0, 0.8)
+    blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (0, 0.45)
     """How much more blue than red the fine haze in a room scatters, as the natural logarithm of the
     ratio. Outdoors, fog has large drops, which scatter all colours alike."""
     exposure: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 1)

@@ -38,6 +38,7 @@ PAPER = {
 OTHERS = {
     "night": ("night", PHOTOS, LIBRARY, ONE_LIGHT | {"splits.train": 12}),
     "night-haze": ("night-haze", PHOTOS, LIBRARY, SMALL | {"splits.train": 12}),
+    "foggy-night": ("foggy-night", PHOTOS, None, SMALL | {"splits.train": 12}),
     "nhr": ("nhr", PHOTOS, None, SMALL),
     "driving": ("driving", PHOTOS, LIBRARY, MAPS | {"size": [112, 96]}),
     "driving-haze": ("driving-haze", PHOTOS, None, MAPS | {"size": [112, 96]}),

@@ -49,7 +49,10 @@ OTHER_VALUES = {
     "haze.ambient": 5, "haze.airlight": 5, "haze.level": 0.8, "haze.black": 0.1, "haze.glow": 9,
     "haze.glow_radius": 0.9, "haze.glow_forward": 0.9, "haze.bloom": 1, "haze.flare": 0.9,
     "haze.motion": 0.9, "haze.motion_length": 50, "haze.nhr_falloff": 0.1,
-    "haze.nhr_transmission": 0.9,
+    "haze.nhr_transmission": 0.9, "backgrounds.homes": 1, "haze.lit.clear": 1,
+    "haze.lit.thickness": 3, "haze.lit.gap": 0, "haze.lit.brightness": 9, "haze.lit.halos": 1,
+    "haze.lit.unseen_lamps": 5, "haze.lit.uneven": 2, "haze.lit.blue": -1,
+    "haze.lit.exposure": 5, "haze.lit.contrast": 0.3, "haze.lit.cast": 3, "haze.lit.shading": 2,
     "camera.focal_length": 20, "camera.fov": 150, "camera.principal_point": [5, 5],
     "camera.frame": [900, 700], "camera.headroom": 50, "camera.noise": 40, "camera.jpeg": 20,
 }  # fmt: skip
@@ -73,6 +76,8 @@ CASES = {
     "nhr": f"extends: nhr\n{MAPS}",
     "scenes": f"extends: night\n{SCENES}{LIBRARY}flares.blur: 10",
     "scenes in haze": f"extends: night-haze\n{SCENES}{LIBRARY}haze: {{motion: 0.5, flare: 0.6}}",
+    "foggy-night": f"extends: foggy-night\n{MAPS}haze.far: [10, 60]",
+    "foggy scenes": f"extends: foggy-night\n{SCENES}",
     "a user's task": "task: darken",
 }
 PLUGINS = """

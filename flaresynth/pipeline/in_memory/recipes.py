@@ -116,7 +116,9 @@ def at_severity(recipe: Recipe, severity: float) -> Recipe:
         return _with(recipe, lights=_with(recipe.lights, intensity=intensity))
     haze, factor = recipe.haze, _FOG_STEP**steps
     fog = tuple(end * factor for end in haze.fog)
-    return _with(recipe, haze=_with(haze, fog=fog, nhr_transmission=haze.nhr_transmission**factor))
+    lit = _with(haze.lit, thickness=tuple(end * factor for end in haze.lit.thickness))
+    least = haze.nhr_transmission**factor
+    return _with(recipe, haze=_with(haze, fog=fog, lit=lit, nhr_transmission=least))
 
 
 def for_image(recipe: Recipe, image_size: tuple[int, int], size: tuple[int, int]) -> Recipe:

@@ -1,4 +1,4 @@
-"""Judging a recipe by training the `lite` network on it and scoring that on real pairs."""
+"""Judging a recipe by training a small network on it, and scoring that network on real pairs."""
 
 import os
 import tempfile
@@ -53,22 +53,23 @@ def score(
     device: Device = "auto",
     progress: bool = True,
 ) -> Score:
-    """Train `lite` on the recipe's stream, once per seed, and score it on each folder of `pairs`.
+    """Train a network on the recipe's stream, once per seed, and score it on each of `pairs`.
 
+    The config is `lite-haze` for a haze recipe, and `lite` for any other.
     The runs are kept under `runs`, so that a later call resumes them or only scores them. A change
-    to the recipe, its inputs, its plug-ins or the `lite` config starts a new run.
+    to the recipe, its inputs, its plug-ins or that config starts a new run.
     """
     folders = [pairs] if isinstance(pairs, str | os.PathLike) else list(pairs)
     if not folders:
         raise InputError("Give at least one folder of pairs.")
     if seeds < 1:
         raise InputError(f"seeds must be at least 1, not {seeds}.")
-    lite, messages = load_config("lite"), Progress(progress)
-    steps = -(-(SAMPLES if samples is None else samples) // lite.batch_size)
     given = load_recipe(
         recipe, backgrounds=backgrounds, scenes=scenes, flares=flares, overrides=overrides
     )
-    rendered = load_recipe(given, overrides=lite.data)
+    probe = load_config("lite-haze" if given.task == "haze" else "lite")
+    steps = -(-(SAMPLES if samples is None else samples) // probe.batch_size)
+    rendered, messages = load_recipe(given, overrides=probe.data), Progress(progress)
     if load_recipe(rendered, overrides=overrides) != rendered:
         raise InputError(
             f"score renders every recipe at {rendered.size[0]} px from whole photos, so it cannot "
@@ -80,7 +81,7 @@ def score(
     trained = []
     for seed in range(seeds):
         seeded = load_recipe(rendered, overrides={"seed": given.seed + seed})
-        config = load_config(lite, steps=steps, overrides={"seed": seed})
+        config = load_config(probe, steps=steps, overrides={"seed": seed})
         plan = _plan(seeded, messages)
         for place, pictures in real_pictures.items():
             _refuse_overlap(seeded, plan, place, pictures)
@@ -91,7 +92,7 @@ def score(
     checkpoints = [run.checkpoint for run in trained]
     perceptual = load_lpips(lpips, None, progress)
     results = [_score_pairs(checkpoints, each, perceptual, messages) for each in pair_sets]
-    return Score(trained[0].data_id, steps * lite.batch_size, results, checkpoints)
+    return Score(trained[0].data_id, steps * probe.batch_size, results, checkpoints)
 
 
 def _plan(recipe: Recipe, progress: Progress, held_out: HeldOut | None = None) -> Plan:

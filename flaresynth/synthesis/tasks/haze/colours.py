@@ -5,6 +5,8 @@ import colorsys
 from flaresynth.synthesis.randomness import Draws, round_to_float32
 
 Colour = tuple[float, ...]
+DISPLAY_GAMMA = 2.2
+"""The gamma that relates a lamp's displayed colour to its colour in linear light."""
 
 # Measured by Zhang et al. (2020) in night photos: the share, in percent, of green from 0.3 to 1.
 _GREEN_SHARES = (
@@ -52,7 +54,7 @@ def any_lamp_colour(draws: Draws) -> Colour:
 
 
 def to_linear(shown: Colour) -> Colour:
-    return tuple(round_to_float32(max(channel**2.2, _MIN_CHANNEL)) for channel in shown)
+    return tuple(round_to_float32(max(channel**DISPLAY_GAMMA, _MIN_CHANNEL)) for channel in shown)
 
 
 def _clipped(value: float) -> float:

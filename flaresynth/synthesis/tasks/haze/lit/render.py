@@ -14,6 +14,7 @@ from flaresynth.optics.arrays import Floats32, LinearImage, LinearRows, Pixels, 
 from flaresynth.optics.composite import undeveloping_table
 from flaresynth.optics.scattering import PointLights, quick_halos
 from flaresynth.synthesis.lighting import smooth_noise
+from flaresynth.synthesis.tasks.haze.colours import DISPLAY_GAMMA
 from flaresynth.synthesis.tasks.haze.lit.draw import LitRecord
 from flaresynth.synthesis.tasks.haze.scene import fog_transmission
 
@@ -123,7 +124,11 @@ def _halos(
     )
     # A halo's peak must be wider than a cell of the grid, or it would flicker between cells.
     cell = record.lens.size[0] / size[0] / record.lens.focal_length
-    lamps = replace(lamps, radii=np.maximum(lamps.radii, cell * lamps.distances))
+    radii = np.maximum(lamps.radii, cell * lamps.distances)
+    # A halo must show its lamp's colour at whatever gamma the fog is added.
+    powers = lamps.intensities.max(axis=1, keepdims=True)
+    colours = (lamps.intensities / np.maximum(powers, 1e-30)) ** (record.gamma / DISPLAY_GAMMA)
+    lamps = replace(lamps, radii=radii, intensities=powers * colours)
     halos = quick_halos(lamps, density, (x, y), far)
     halos /= -np.expm1(np.float32(-density) * far)[..., None]
     # Average the square roots, because the few cells beside a lamp would dominate a plain mean.

@@ -50,7 +50,7 @@ class LitHazeSynthesizer(Synthesizer):
         picture = effects.apply_to_pixels("scene", picture, facts)
         place = Place.of(distance)
         record = replace(record, variation=record.variation.in_place(place.openness))
-        target = varied(picture, record.variation, lights, record.gamma)
+        target = varied(picture, record.variation, lights)
         sources, patchy = _point_lights(record, lamps), self.recipe.haze.patchy
         image = add_fog(record, target, place, sources, patchy, effects.headroom)
         if effects.has_user_effect("lens"):

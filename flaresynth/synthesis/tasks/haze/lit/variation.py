@@ -10,6 +10,7 @@ from flaresynth.optics.arrays import Floats, Floats32, Pixels, kernel
 from flaresynth.optics.fields import GRID
 from flaresynth.synthesis.frame import Light
 from flaresynth.synthesis.lighting import smooth_noise
+from flaresynth.synthesis.tasks.haze.colours import DISPLAY_GAMMA
 from flaresynth.synthesis.tasks.haze.lit.draw import Variation
 
 _BRIGHTEST_SURFACE = 245.0
@@ -17,16 +18,16 @@ _BRIGHTEST_SURFACE = 245.0
 _WHITENESS = np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1) ** 2
 
 
-def varied(picture: Pixels, variation: Variation, lights: Sequence[Light], gamma: float) -> Pixels:
+def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pixels:
     """Return the picture with another contrast, exposure and colour, and with uneven light."""
     if not variation.changes_pixels:
         return picture
     curve = np.linspace(0, 1, 256) ** variation.contrast
-    shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / gamma)
+    shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / DISPLAY_GAMMA)
     few = cv2.resize(picture, (GRID, GRID), interpolation=cv2.INTER_NEAREST_EXACT)
     kept_mean = (few.mean() / 255 + 1e-3) / ((curve[few].mean(axis=2) * shading).mean() + 1e-3)
     cast = np.array(variation.cast)
-    gains = kept_mean * (variation.exposure * cast / cast.mean()) ** (1 / gamma)
+    gains = kept_mean * (variation.exposure * cast / cast.mean()) ** (1 / DISPLAY_GAMMA)
     tables = (255 * gains[:, None] * curve).astype(np.float32)
     out, rows = np.empty(picture.shape, np.uint8), (len(picture), -1)
     field = spreading.enlarged(shading.astype(np.float32), picture)
