@@ -20,17 +20,18 @@ grade:
   level: [0.15, 0.45]
   contrast: [0.9, 1.6]
   uneven: [0.3, 1]
-  tint: 0
 
 haze:
   model: lit
   far: [15, 100]
   patchy: 0.5
   lit:
+    outdoor_gain: [0.9, 2]
+    # These vary the light of scenes and daytime photos. A night photo stays as it is.
     exposure: [0.7, 1.7]
     contrast: [0.8, 1.6]
     shading: [0, 0.6]
-    cast: [0, 1.2]
+    cast: [0, 1.4]
 
 camera:
   headroom: [1, 2]

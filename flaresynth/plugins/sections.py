@@ -10,7 +10,6 @@ from pydantic_core import CoreSchema, core_schema
 from flaresynth.keys import Section
 from flaresynth.plugins.registry import Kind, Plugin, find_plugin, registered
 
-
 HAZE_MODEL_TASKS = ("lit", "nhr")
 """The tasks that a recipe chooses with `haze.model`, and not with `task`."""
 

@@ -48,20 +48,26 @@ class Lamps(Section):
 
 
 class Lit(Section):
-    """The keys of the `lit` model, in which the fog takes its light from the picture."""
+    """The keys of the `lit` model, in which the fog takes its light from the picture.
+
+    `exposure`, `contrast`, `cast` and `shading` vary the picture itself, except a night photo.
+    """
 
     clear: Probability = 0.2
     """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
-    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.25, 1.0)
+    thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.3, 1.1)
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both
     rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
     scale."""
-    gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.2, 0.9)
+    gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.2, 1)
     """Distance at which the fog begins outdoors, as a fraction of the picture's typical distance.
     Nearer things keep their black, as they do where no lamp lights the air near the camera."""
-    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.3, 2.8)
+    brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.5, 3.1)
     """Brightness of thick fog, as a multiple of the picture's mean in linear light. It is drawn on
     a log scale."""
+    outdoor_gain: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1, 1)
+    """Factor by which fog outdoors is thicker and brighter than in a room. The picture's exposure
+    is divided by it, in both the input and the target. It is drawn on a log scale."""
     halos: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.1, 0.9)
     """Fraction of the fog's light that comes straight from lamps, and so forms halos. The rest has
     been scattered many times, and lifts black everywhere."""
@@ -81,7 +87,8 @@ class Lit(Section):
     picture's mean is kept. It is drawn on a log scale."""
     cast: Annotated[tuple[_Share, _Share], Pair, Ordered] = (0, 0)
     """How strongly both the input and the target take on the colour of a random lamp. 0 keeps the
-    picture's colours, and 1 looks as if that lamp were the only light."""
+    picture's colours, and 1 looks as if that lamp were the only light. It is much weaker
+    indoors."""
     shading: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0)
     """Strength of the shadows, and of the pools of light around lamps, that both the input and the
     target get. It is the natural logarithm of a brightness factor, and 0 adds none."""

@@ -1,10 +1,10 @@
-# A narrow NightHazeFormer that trains on a CPU, with nothing to download. It needs --real.
+# A narrow NightHazeFormer that trains on a CPU, for night targets. It needs --real.
 extends: nighthazeformer
 
 network:
   width: 8
   latent_blocks: 2
-  working_size: 80
+  map_size: 80   # it predicts maps at this size, and applies them to the full photo
 
 steps: 4320
 stages: [100, 1, 7]
@@ -26,6 +26,12 @@ optimizer:
 
 loss:
   perceptual: 0
+
+# These three terms pull a night towards bright, grey daylight.
+unsupervised:
+  bright_channel: 0
+  exposure: 0
+  colour: 0
 
 fine_tuning:
   rate: 3e-4

@@ -61,5 +61,5 @@ def test_the_page_of_keys_has_the_networks_keys_and_the_tasks_that_read_a_key():
     rows = {cells[0]: cells for cells in (line[2:].split(" | ") for line in text.splitlines())}
     assert rows["`network.latent_blocks`"][1:3] == ["`8`", "0 to 64"]
     assert rows["`composite.mode`"][3] == "`flare`"
-    assert rows["`gamma`"][3] == "`flare`, `haze`, yours"
+    assert rows["`gamma`"][3] == "`flare`, `haze`, `lit`, yours"
     assert rows["`holdout`"][3] == "all"

@@ -168,7 +168,8 @@ class LitHazeTask(Task):
     name, has_own_section = "lit", True
     needs_depth = True
     reads = (
-        *("gamma", "grade", "camera", "lights.fov", "depth.steps_per_metre", *DEPTH_SOURCE_KEYS),
+        *("gamma", "camera", "lights.fov", "depth.steps_per_metre", *DEPTH_SOURCE_KEYS),
+        *_keys_in("grade", "chance level contrast uneven"),
         *_keys_in("haze", "model near far patchy lit"),
     )
 

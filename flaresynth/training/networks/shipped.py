@@ -22,6 +22,18 @@ def _even(width: int) -> int:
 
 _Width = Annotated[Whole, Field(ge=1, le=128, description="Number of channels at the first level.")]
 _EvenWidth = Annotated[_Width, AfterValidator(_even)]
+_MAP_SIZE = "The short side, in pixels, of the small copy in which flare or haze is found."
+_MapSize = Annotated[Whole, Field(ge=16, le=512, description=_MAP_SIZE)]
+_MapScales = Annotated[
+    Whole,
+    Field(
+        ge=1,
+        le=4,
+        description="Number of sizes at which flare or haze is found when a photo is restored. "
+        "Each further size is two thirds of the last, and their results are averaged. It does not "
+        "affect training.",
+    ),
+]
 
 
 class _FlareNetwork(Network):
@@ -111,11 +123,8 @@ class LiteNetwork(_FlareNetwork):
     predicts_maps = True
 
     width: _Width = 16
-    map_size: Annotated[Whole, Field(ge=16, le=512)] = 160
-    """The short side, in pixels, of the small copy in which flare is found."""
-    map_scales: Annotated[Whole, Field(ge=1, le=4)] = 1
-    """Number of sizes at which flare is found when a photo is restored. Each further size is two
-    thirds of the last, and their results are averaged. It does not affect training."""
+    map_size: _MapSize = 160
+    map_scales: _MapScales = 1
     ridges: bool = False
     """Whether it is shown the image's narrow bright details, and can remove them directly. It
     then learns to remove thin streaks much sooner."""
@@ -128,14 +137,33 @@ class LiteNetwork(_FlareNetwork):
         return Lite(self.width, self.map_size, self.ridges, self.keep_lamps, self.map_scales)
 
 
-class NightHazeFormerNetwork(Network):
-    """NightHazeFormer, which removes haze from night photos."""
-
-    name = "nighthazeformer"
+class _HazeNetwork(Network):
     tiles = False  # each tile would judge the haze and the exposure differently
     adds_input = True
     dehazes = True
     channels_last = True
+
+
+class LiteHazeNetwork(_HazeNetwork):
+    """Our own small dehazer for CPUs, which finds the haze in a shrunken copy of the image."""
+
+    name = "lite_haze"
+    predicts_maps = True
+
+    width: _Width = 16
+    map_size: _MapSize = 96
+    map_scales: _MapScales = 1
+
+    def build(self) -> "nn.Module":
+        from flaresynth.training.networks.backbones.lite_haze import Dehazer, HazeMaps
+
+        return Dehazer(HazeMaps(self.width, self.map_size, self.map_scales), self.map_size)
+
+
+class NightHazeFormerNetwork(_HazeNetwork):
+    """NightHazeFormer, which removes haze from night photos."""
+
+    name = "nighthazeformer"
 
     width: _Width = 32
     priors: Priors = "both"
@@ -145,12 +173,26 @@ class NightHazeFormerNetwork(Network):
     """The kind of block. `naf` is NAFNet's, and the others are for the paper's ablation."""
     latent_blocks: Annotated[Whole, Field(ge=0, le=64)] = 8
     """Number of blocks at the lowest resolution."""
+    map_size: _MapSize | None = None
+    """If nighthazeformer has no `map_size`, it predicts the image itself, as in the paper."""
+
+    @property
+    def predicts_maps(self) -> bool:  # type: ignore[override]
+        return self.map_size is not None
 
     @property
     def size_multiple(self) -> int:  # type: ignore[override]
+        return 1 if self.predicts_maps else self._body_multiple
+
+    @property
+    def _body_multiple(self) -> int:
         return 128 if self.block == "vit" else 16
 
     def build(self) -> "nn.Module":
-        from flaresynth.training.networks.backbones.nighthazeformer import NightHazeFormer
+        from flaresynth.training.networks.backbones import lite_haze, nighthazeformer
 
-        return NightHazeFormer(self.width, self.priors, self.block, self.latent_blocks)
+        keys = self.width, self.priors, self.block, self.latent_blocks
+        if self.map_size is None:
+            return nighthazeformer.NightHazeFormer(*keys)
+        body = nighthazeformer.NightHazeFormerMaps(*keys, self._body_multiple)
+        return lite_haze.Dehazer(body, self.map_size)

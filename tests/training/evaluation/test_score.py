@@ -8,6 +8,7 @@ from skimage import data
 from world import cli, photo, save
 
 import flaresynth
+from flaresynth.training.checkpoints import load_checkpoint
 from flaresynth.training.config import load_config
 from flaresynth.training.loop.trainer import Trainer
 
@@ -121,3 +122,9 @@ def test_pairs_that_show_a_training_photo_are_refused(tmp_path):
     with pytest.raises(flaresynth.InputError, match=r"(?s)same pictures as the pairs.*copy\.jpg"):
         quick_score("night", pairs, tmp_path / "runs", backgrounds=tmp_path / "photos")
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_haze_recipe_is_judged_by_the_small_dehazer(tmp_path):
+    result = quick_score("foggy-night", write_pairs(tmp_path / "pairs"), tmp_path, scenes=1)
+    assert load_checkpoint(result.checkpoints[0]).network.settings.name == "lite_haze"
+    assert result.summary()["psnr"] != result.summary()["input"]["psnr"]

@@ -11,6 +11,7 @@ from world import cli, photo, save
 from flaresynth import InputError, load_config
 from flaresynth.training.checkpoints import Provenance, save_checkpoint
 from flaresynth.training.networks import NetworkSettings, build_network
+from flaresynth.training.networks.backbones.lite_haze import find_floors
 from flaresynth.training.networks.backbones.naf import NafBlock
 from flaresynth.training.networks.priors import bright_channel, dark_channel
 from flaresynth.training.restoring.inference import restore_pixels
@@ -140,3 +141,44 @@ def test_restore_writes_the_networks_output_and_refuses_a_flare_layer(tmp_path):
     output = network(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)[0].detach()
     expected = 255 * output.clamp(0, 1).permute(1, 2, 0).numpy()
     assert np.abs(np.asarray(Image.open(tmp_path / "out/a.png")) - expected).max() < 0.501
+
+
+SHARP = {
+    "lite-haze": {"network.width": 4},
+    "nighthazeformer-small": {"network.width": 2, "network.latent_blocks": 0},
+}
+
+
+@pytest.mark.parametrize("config", SHARP)
+@pytest.mark.parametrize("size", [(1, 1), (37, 21), (300, 450)])
+def test_a_small_dehazer_starts_as_the_identity(config, size):
+    network = build_network(load_config(config, overrides=SHARP[config]).network)
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    assert np.array_equal(restore_pixels(network, pixels).clean, pixels)
+
+
+@pytest.mark.parametrize("config", SHARP)
+def test_a_small_dehazer_gives_single_pixels_their_contrast_and_keeps_lamps(config):
+    network = build_network(load_config(config, overrides=SHARP[config]).network)
+    maps = torch.tensor([0.4] * 3 + [-0.6] * 3 + [1])[None, :, None, None]  # 2·image − 0.4
+    network.body.predict_maps.forward = lambda small: maps.expand(-1, -1, *small.shape[2:])
+    hazy = np.random.default_rng(0).integers(60, 150, (300, 450, 3), np.uint8)
+    expected = 2 * hazy.astype(int) - 102
+    hazy[7, 9] = expected[7, 9] = 255, 250, 235
+    assert np.array_equal(restore_pixels(network, hazy).clean, expected)
+
+
+def test_the_floors_are_the_darkest_levels_near_and_far():
+    image = torch.full((1, 3, 96, 96), 0.5)
+    image[:, 2, 16:18, 16:18] = 0.1
+    near, wide, whole = (floor[0] for floor in find_floors(image))
+    assert near[:, 8, 8].tolist() == pytest.approx([0.5, 0.5, 0.1]) and near[2, 8, 14] == 0.5
+    assert wide[2, 8, 14] < 0.4 and wide[2, 40, 40] == 0.5 and (whole[2] == 0.1).all()
+
+
+def test_only_the_papers_config_pulls_a_night_towards_grey_daylight():
+    paper, night = (
+        {loss.name for loss in load_config(name).unsupervised.losses()}
+        for name in ("nighthazeformer", "nighthazeformer-small")
+    )
+    assert paper - night == {"bright_channel", "exposure", "colour"}

@@ -5,7 +5,7 @@ import math
 from flaresynth.synthesis.scenes import textures
 from flaresynth.synthesis.scenes.places import fixtures, plants, room, things
 from flaresynth.synthesis.scenes.textures import Vector, any_colour
-from flaresynth.synthesis.scenes.world import Material, World, grey, scaled
+from flaresynth.synthesis.scenes.world import Material, World, scaled
 
 
 def build_home(world: World) -> float:

@@ -12,7 +12,12 @@ from flaresynth.synthesis.framing import SOURCE_TO_SAMPLE, Framing, draw_framing
 from flaresynth.synthesis.lens import FOV, PRINCIPAL_POINT, sample_lens
 from flaresynth.synthesis.randomness import Draws, round_to_float32
 from flaresynth.synthesis.records import LIGHT_COUNT, NUMBER, PER_LIGHT, RGB, SEED, Inner, Stored
-from flaresynth.synthesis.tasks.haze.colours import Colour, saturated_colour, street_colour, to_linear
+from flaresynth.synthesis.tasks.haze.colours import (
+    Colour,
+    saturated_colour,
+    street_colour,
+    to_linear,
+)
 
 _WITH_FLARES = Stored(when=lambda recipe: recipe.needs_flares)
 

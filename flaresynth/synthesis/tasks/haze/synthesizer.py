@@ -21,7 +21,13 @@ from flaresynth.synthesis.scenes.pool import framed_lamps
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
 from flaresynth.synthesis.tasks.haze.draw import HazeRecord, draw_haze
 from flaresynth.synthesis.tasks.haze.render import HazeRenderer
-from flaresynth.synthesis.tasks.haze.scene import MOST_OWN_LAMPS, Scene, build_scene, is_measured, with_own_lamps
+from flaresynth.synthesis.tasks.haze.scene import (
+    MOST_OWN_LAMPS,
+    Scene,
+    build_scene,
+    is_measured,
+    with_own_lamps,
+)
 
 
 @dataclass(frozen=True)

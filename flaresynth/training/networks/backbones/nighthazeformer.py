@@ -5,10 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flaresynth.training.networks.backbones.layers import conv
+from flaresynth.training.networks.backbones.lite_haze import HAZE_MAPS
+from flaresynth.training.networks.backbones.maps import blur
 from flaresynth.training.networks.backbones.naf import NafBlock
 from flaresynth.training.networks.backbones.uformer import Stage
 from flaresynth.training.networks.priors import bright_channel, dark_channel
 from flaresynth.training.networks.shipped import BlockKind, Priors
+from flaresynth.training.networks.sizes import run_padded
 
 _LEVELS = 4
 _PATCH = 1 << _LEVELS
@@ -68,7 +71,9 @@ class _PriorDecoder(nn.Module):
 
 
 class NightHazeFormer(nn.Module):
-    def __init__(self, width: int, priors: Priors, block: BlockKind, latent_blocks: int) -> None:
+    def __init__(
+        self, width: int, priors: Priors, block: BlockKind, latent_blocks: int, outputs: int = 3
+    ) -> None:
         super().__init__()
 
         def new_block(channels: int) -> nn.Module:
@@ -87,9 +92,12 @@ class NightHazeFormer(nn.Module):
             for c in reversed(widths)
         )
         self.decoder = nn.ModuleList(map(new_block, reversed(widths)))
-        self.head = conv(width, 3, 3)
+        self.head = conv(width, outputs, 3)
 
     def forward(self, image: Tensor) -> Tensor:
+        return image + self._run(image)
+
+    def _run(self, image: Tensor) -> Tensor:
         x, skips = self.stem(image.contiguous(memory_format=torch.channels_last)), []
         for block, down in zip(self.encoder, self.downs, strict=True):
             skips.append(block(x))
@@ -97,5 +105,21 @@ class NightHazeFormer(nn.Module):
         x = self.prior_decoder(self.middle(x), image)
         for up, block in zip(self.ups, self.decoder, strict=True):
             x = block(up(x) + skips.pop())
-        change: Tensor = self.head(x)
-        return image + change.float()
+        output: Tensor = self.head(x)
+        return output.float()
+
+
+class NightHazeFormerMaps(NightHazeFormer):
+    """The same network, with a head that gives the maps for `Dehazer` in place of an image."""
+
+    def __init__(
+        self, width: int, priors: Priors, block: BlockKind, latent_blocks: int, size_multiple: int
+    ) -> None:
+        super().__init__(width, priors, block, latent_blocks, HAZE_MAPS)
+        self._size_multiple = size_multiple
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)  # start as the identity
+
+    def forward(self, image: Tensor) -> Tensor:
+        # The blur removes the checks that pixel shuffles leave, which would show when enlarged.
+        return blur(run_padded(self._run, image, self._size_multiple).contiguous())

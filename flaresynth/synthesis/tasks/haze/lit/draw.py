@@ -14,7 +14,7 @@ from flaresynth.synthesis.randomness import Draws
 from flaresynth.synthesis.records import NUMBER, RGB, SEED, Inner, Stored
 from flaresynth.synthesis.tasks.haze.colours import Colour, any_lamp_colour
 
-_INDOOR_CAST = 0.25
+_INDOOR_CAST = 0.15
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class LitFog:
     thickness: Annotated[float, NUMBER]
     """The optical thickness at the picture's typical distance, or 0 for no fog."""
     gap: Annotated[float, NUMBER]
+    """The distance at which the fog begins, as a fraction of the typical distance."""
     near: Annotated[float, NUMBER]
     far: Annotated[float, NUMBER]
     brightness: Annotated[float, NUMBER]
@@ -44,14 +45,8 @@ class Variation:
     shading: Annotated[float, NUMBER]
     seed: Annotated[int, Stored("shading_seed", "uint64")]
 
-    @property
-    def changes_pixels(self) -> bool:
-        return (self.exposure, self.contrast, self.cast, self.shading) != (1, 1, (1, 1, 1), 0)
 
-    def in_place(self, openness: float) -> "Variation":
-        """Weaken the cast indoors, where lamps are nearly white. `openness` is 0 there."""
-        power = _INDOOR_CAST + (1 - _INDOOR_CAST) * openness
-        return replace(self, cast=tuple(channel**power for channel in self.cast))
+NO_VARIATION = Variation(exposure=1, contrast=1, cast=(1, 1, 1), shading=0, seed=0)
 
 
 @dataclass(frozen=True)
@@ -74,6 +69,30 @@ class LitRecord:
     variation: Annotated[Variation, Inner()]
     fog: Annotated[LitFog, Inner("fog_")]
     unseen_lamps: tuple[UnseenLamp, ...]
+    outdoor_gain: float
+
+    def in_place(self, openness: float) -> "LitRecord":
+        """Return the record for a place whose `openness` is from 0 (a room) to 1 (the open air).
+
+        A room's lamps are nearly white, and its haze is fine and close to the camera. Outdoors,
+        fog is thicker and outshines the ground, so a camera exposes for the fog.
+        """
+        fog, gain = self.fog, self.outdoor_gain**openness
+        power = _INDOOR_CAST + (1 - _INDOOR_CAST) * openness
+        variation = replace(
+            self.variation,
+            exposure=self.variation.exposure / gain,
+            cast=tuple(channel**power for channel in self.variation.cast),
+        )
+        fog = replace(
+            fog,
+            thickness=fog.thickness * gain,
+            brightness=fog.brightness * gain,
+            gap=fog.gap * openness,
+            blue=fog.blue * (1 - openness),
+            greyness=fog.greyness * (1 - openness),
+        )
+        return replace(self, variation=variation, fog=fog)
 
 
 def draw_lit(recipe: Recipe, chooser: Chooser, index: int) -> LitRecord:
@@ -88,6 +107,7 @@ def draw_lit(recipe: Recipe, chooser: Chooser, index: int) -> LitRecord:
         variation=_variation(chooser.stage(index, "variation"), lit),
         fog=_fog(chooser.stage(index, "fog"), recipe.haze),
         unseen_lamps=tuple(_unseen_lamp(lamps) for _ in range(lamps.integer(*lit.unseen_lamps))),
+        outdoor_gain=chooser.stage(index, "outdoors").log_uniform(*lit.outdoor_gain),
     )
 
 
@@ -109,8 +129,7 @@ def _fog(draws: Draws, haze: Haze) -> LitFog:
 
 
 def _variation(draws: Draws, lit: Lit) -> Variation:
-    # The square makes most casts weak, as a camera's white balance does.
-    strength = lit.cast[0] + (lit.cast[1] - lit.cast[0]) * draws.unit() ** 2
+    strength = draws.uniform(*lit.cast)
     return Variation(
         exposure=draws.log_uniform(*lit.exposure),
         contrast=draws.log_uniform(*lit.contrast),

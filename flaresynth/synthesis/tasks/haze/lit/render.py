@@ -22,9 +22,9 @@ _GRID_SIDES = 40, 96  # the range of the grid's short side, which is a quarter o
 _FARTHEST_TYPICAL = 100  # in metres, so that the sky does not decide the typical distance
 _ROOM_AND_STREET = 6, 11  # typical distances, in metres
 _MAX_HALO = 60  # as a multiple of the halos' typical brightness
-_GLOW = 2
+_GLOW, _MAX_EXCESS = 1.5, 3  # the limit keeps a white wall from glowing like many lamps
 # A lamp is far brighter than the white that a picture shows, so more of it gets through the fog.
-_LAMP_GAINS = (1 + 15 * np.linspace(0, 1, 256) ** 40).astype(np.float32)
+_LAMP_GAINS = (1 + 15 * np.linspace(0, 1, 256) ** 80).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def add_fog(
         return light
     lamp_gains = np.asarray(cv2.LUT(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), _LAMP_GAINS))
     air = _fog_light(record, light, lamp_gains, place, lamps, density)
-    gap = np.float32(record.fog.gap * place.openness * place.typical)
-    through = fog_transmission(np.maximum(place.distance - gap, 0), density, patchy, record.fog.seed)
+    in_fog = np.maximum(place.distance - np.float32(record.fog.gap * place.typical), 0)
+    through = fog_transmission(in_fog, density, patchy, record.fog.seed)
     rows = len(light), -1
     _mix(light.reshape(rows), lamp_gains, through, spreading.enlarged(air, light).reshape(rows))
     return light
@@ -83,7 +83,7 @@ def _fog_light(
     fog, small = record.fog, spreading.shrunk(light, side)
     # Lamps are left out of the mean, since how bright they are depends on the tone curve.
     surfaces = np.minimum(small, 1)
-    air = _diffuse_light(surfaces, fog.greyness * (1 - place.openness))
+    air = _diffuse_light(surfaces, fog.greyness)
     halos = _halos(record, lamps, place, density, small.shape[1::-1])
     if halos is not None:
         air += np.float32(fog.halos) * (halos - air)
@@ -91,16 +91,15 @@ def _fog_light(
     unevenness = np.exp(fog.uneven * smooth_noise(fog.seed + 1) - fog.uneven**2 / 2)
     air *= spreading.enlarged(unevenness.astype(np.float32), air)[..., None]
     # Drops scatter mostly forwards, so each bright spot also has a narrow glow.
-    excess = spreading.shrunk(lamp_gains, side) - 1
+    excess = np.minimum(spreading.shrunk(lamp_gains, side) - 1, _MAX_EXCESS)
     colours = np.asarray(cv2.blur(surfaces, (5, 5))) + np.float32(1e-6)
     spots = colours * (excess / colours.max(axis=2))[..., None]
     air += np.float32(_GLOW * fog.halos) * spreading.bloom(spots)
-    blue = fog.blue * (1 - place.openness)
-    return air * np.exp(np.float32(blue) * np.array([-0.5, 0, 0.5], np.float32))
+    return air * np.exp(np.float32(fog.blue) * np.array([-0.5, 0, 0.5], np.float32))
 
 
 def _diffuse_light(surfaces: LinearImage, greyness: float) -> LinearImage:
-    """Return light that was scattered many times, as a wide blur of the picture with a mean of 1."""
+    """Return light that was scattered many times: a wide blur of the picture, with a mean of 1."""
     coarse = spreading.shrunk(surfaces, 16) + np.float32(1e-6)
     sigma = 0.15 * min(coarse.shape[:2])
     air = np.asarray(cv2.GaussianBlur(coarse, (0, 0), sigma)) + coarse.mean(axis=(0, 1))

@@ -20,7 +20,7 @@ from flaresynth.synthesis.lamps import LAMP_FINDER_VERSION, find_lamps, is_night
 from flaresynth.synthesis.scenes.pool import framed_lamps
 from flaresynth.synthesis.scenes.rendering.view import SceneLamp
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
-from flaresynth.synthesis.tasks.haze.lit.draw import LitRecord, draw_lit
+from flaresynth.synthesis.tasks.haze.lit.draw import NO_VARIATION, LitRecord, draw_lit
 from flaresynth.synthesis.tasks.haze.lit.render import Place, add_fog
 from flaresynth.synthesis.tasks.haze.lit.variation import varied
 from flaresynth.synthesis.tasks.haze.scene import is_measured, ray_distances
@@ -43,13 +43,14 @@ class LitHazeSynthesizer(Synthesizer):
         record, picture, distance, depth_hash = self._framed(chooser, index)
         photo = chooser.photos[record.background]
         lamps = self._lamps(photo, record, picture, distance)
+        place = Place.of(distance)
+        record = record.in_place(place.openness)
         if photo.generated is None and self.ask(is_night, chooser, photo, picture):
-            effects.leave_out("grade")
+            effects.leave_out("grade")  # a real night is the target as it is
+            record = replace(record, variation=NO_VARIATION)
         lights = [Light(lamp.x, lamp.y, lamp.power, lamp.colour) for lamp in lamps]
         facts = SceneFacts(record.gamma, length_unit(self.recipe), lambda: distance, lights)
         picture = effects.apply_to_pixels("scene", picture, facts)
-        place = Place.of(distance)
-        record = replace(record, variation=record.variation.in_place(place.openness))
         target = varied(picture, record.variation, lights)
         sources, patchy = _point_lights(record, lamps), self.recipe.haze.patchy
         image = add_fog(record, target, place, sources, patchy, effects.headroom)

@@ -1,6 +1,7 @@
 """Changes a picture's light before the fog is added, so that one picture gives many targets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from flaresynth.optics.fields import GRID
 from flaresynth.synthesis.frame import Light
 from flaresynth.synthesis.lighting import smooth_noise
 from flaresynth.synthesis.tasks.haze.colours import DISPLAY_GAMMA
-from flaresynth.synthesis.tasks.haze.lit.draw import Variation
+from flaresynth.synthesis.tasks.haze.lit.draw import NO_VARIATION, Variation
 
 _BRIGHTEST_SURFACE = 245.0
 # Lamps must stay white in a darkened picture. This says how white each largest channel is.
@@ -20,7 +21,7 @@ _WHITENESS = np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1) ** 2
 
 def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pixels:
     """Return the picture with another contrast, exposure and colour, and with uneven light."""
-    if not variation.changes_pixels:
+    if replace(variation, seed=0) == NO_VARIATION:
         return picture
     curve = np.linspace(0, 1, 256) ** variation.contrast
     shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / DISPLAY_GAMMA)
