@@ -9,6 +9,7 @@ backgrounds:
   # path: my-photos
   fit: resize
   flip_y: 0
+  generate: 0   # --scenes sets it
   homes: 0.5
 
 depth:

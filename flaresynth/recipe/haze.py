@@ -53,7 +53,7 @@ class Lit(Section):
     `exposure`, `contrast`, `cast` and `shading` vary the picture itself, except a night photo.
     """
 
-    clear: Probability = 0.2
+    clear: Probability = 0.25
     """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
     thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.3, 1.1)
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both

@@ -3,7 +3,7 @@ network:
   name: lite_haze
   map_scales: 2
 
-steps: 8000
+steps: 6000
 batch_size: 8
 size: 96
 short_side: 96   # the crop is the whole sample, since haze is judged from the whole frame
@@ -21,7 +21,6 @@ loss:
   l1: 0
   rmse: 1
   slopes: 1
-  highlights: 2
   perceptual: 0
   reconstruction: 0
 

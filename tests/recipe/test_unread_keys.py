@@ -77,7 +77,7 @@ CASES = {
     "scenes": f"extends: night\n{SCENES}{LIBRARY}flares.blur: 10",
     "scenes in haze": f"extends: night-haze\n{SCENES}{LIBRARY}haze: {{motion: 0.5, flare: 0.6}}",
     "foggy-night": f"extends: foggy-night\n{MAPS}haze.far: [10, 60]",
-    "foggy scenes": f"extends: foggy-night\n{SCENES}",
+    "foggy scenes": "extends: foggy-night\nbackgrounds.generate: 6",
     "a user's task": "task: darken",
 }
 PLUGINS = """
@@ -113,7 +113,7 @@ def test_every_key_has_a_value_to_try():
 @pytest.mark.parametrize("case", CASES)
 def test_every_key_of_every_task_changes_pixels_or_is_refused(case, tmp_path, plugin):
     plugin(PLUGINS)
-    photos = "" if SCENES in CASES[case] else PHOTOS
+    photos = "" if "backgrounds.generate" in CASES[case] else PHOTOS
     (path := tmp_path / "case.yaml").write_text(SMALL + photos + CASES[case], "utf-8")
     base = load_recipe(path)
     before, accepted = list(samples(base)), {}

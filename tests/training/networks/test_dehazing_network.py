@@ -160,7 +160,7 @@ def test_a_small_dehazer_starts_as_the_identity(config, size):
 @pytest.mark.parametrize("config", SHARP)
 def test_a_small_dehazer_gives_single_pixels_their_contrast_and_keeps_lamps(config):
     network = build_network(load_config(config, overrides=SHARP[config]).network)
-    maps = torch.tensor([0.4] * 3 + [-0.6] * 3 + [1])[None, :, None, None]  # 2·image − 0.4
+    maps = torch.tensor([0.4] * 3 + [-0.6] * 3)[None, :, None, None]  # 2·image − 0.4
     network.body.predict_maps.forward = lambda small: maps.expand(-1, -1, *small.shape[2:])
     hazy = np.random.default_rng(0).integers(60, 150, (300, 450, 3), np.uint8)
     expected = 2 * hazy.astype(int) - 102

@@ -14,8 +14,8 @@ from flaresynth.training.networks.backbones.maps import (
     whiteness,
 )
 
-HAZE_MAPS = 7
-"""The number of maps that `Dehazer` applies: three for black, three for white and one for lamps."""
+HAZE_MAPS = 6
+"""The number of maps that `Dehazer` applies: three for black, and three for white."""
 _FLOORS = 3
 
 
@@ -25,11 +25,11 @@ class Dehazer(MapNetwork):
 
         The result is a smooth function of the photo's own pixels, so it is as sharp as the photo.
         """
-        from_black, from_white, lamps = torch.split(maps, 3, 1)
+        from_black, from_white = torch.split(maps, 3, 1)
         change = from_black + (from_white - from_black) * image
-        # The ramp is wide, because taking an orange glow from a lamp's rim would turn it blue.
-        is_bright = ((image.mean(1, keepdim=True) - 0.7) / 0.26).clamp(0, 1)
-        return image - change * (1 - is_bright * (2 + 20 * lamps).sigmoid())
+        # Lamps are left as they are. The ramp is wide, because taking an orange glow from a lamp's
+        # rim would turn it blue.
+        return image - change * ((0.96 - image.mean(1, keepdim=True)) / 0.26).clamp(0, 1)
 
 
 def find_floors(image: Tensor) -> list[Tensor]:
@@ -64,8 +64,8 @@ class HazeMaps(MapPredictor):
         cues = [dark + 1.6, slide(dark, 9, torch.minimum) + 2.1, (grey - blur(grey)) * 10]
         x = self.stem(stacked([(image - 0.35) * 4, whiteness(image), *cues]))
         maps = self._half_size_maps(x + self.floor_stem((stacked(floors) - 0.15) * 6))
-        from_black, others, *shares = torch.split(maps, [3, HAZE_MAPS - 3] + [1] * _FLOORS, 1)
+        from_black, from_white, *shares = torch.split(maps, [3, 3] + [1] * _FLOORS, 1)
         for share, floor in zip(shares, floors, strict=True):
             from_black = from_black + 3 * share * floor
-        maps = torch.cat([from_black, others], 1)
+        maps = torch.cat([from_black, from_white], 1)
         return functional.interpolate(maps, scale_factor=2, mode="bilinear")
