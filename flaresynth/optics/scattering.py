@@ -87,7 +87,7 @@ def quick_halos(
     halos = np.maximum(last - first + np.cos(last) - np.cos(first), 0) / across
     halos *= np.exp(np.float32(-density / 2) * (far + across))
     colours = (lamps.intensities / (4 * math.pi)).astype(np.float32)
-    return np.einsum("lyx,lc->cyx", halos, colours).transpose(1, 2, 0)
+    return np.asarray(np.einsum("lyx,lc->cyx", halos, colours)).transpose(1, 2, 0)
 
 
 def light_scene(

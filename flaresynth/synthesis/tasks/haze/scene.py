@@ -84,7 +84,7 @@ def ray_distances(
     distance = 1 / inverse if measured else np.exp(snap_to_edges(-np.log(inverse), photo, radius))
     x, y = (np.square(tangents, dtype=np.float32) for tangents in lens.tangents())
     distance *= np.sqrt(1 + x + y[:, None])
-    return distance
+    return np.asarray(distance)
 
 
 def is_measured(photo: Photo, depth: DepthMap) -> bool:

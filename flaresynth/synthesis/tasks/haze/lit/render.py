@@ -61,7 +61,8 @@ def add_fog(
     light = np.asarray(cv2.LUT(picture, undeveloping_table(record.gamma, headroom)), np.float32)
     if not density:
         return light
-    lamp_gains = np.asarray(cv2.LUT(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), _LAMP_GAINS))
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    lamp_gains = np.asarray(cv2.LUT(grey, _LAMP_GAINS), np.float32)
     air = _fog_light(record, light, lamp_gains, place, lamps, density)
     in_fog = np.maximum(place.distance - np.float32(record.fog.gap * place.typical), 0)
     through = fog_transmission(in_fog, density, patchy, record.fog.seed)
@@ -95,7 +96,8 @@ def _fog_light(
     colours = np.asarray(cv2.blur(surfaces, (5, 5))) + np.float32(1e-6)
     spots = colours * (excess / colours.max(axis=2))[..., None]
     air += np.float32(_GLOW * fog.halos) * spreading.bloom(spots)
-    return air * np.exp(np.float32(fog.blue) * np.array([-0.5, 0, 0.5], np.float32))
+    air *= np.exp(np.float32(fog.blue) * np.array([-0.5, 0, 0.5], np.float32))
+    return air
 
 
 def _diffuse_light(surfaces: LinearImage, greyness: float) -> LinearImage:

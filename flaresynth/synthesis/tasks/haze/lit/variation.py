@@ -6,7 +6,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from flaresynth.optics import spreading
 from flaresynth.optics.arrays import Floats, Floats32, Pixels, kernel
 from flaresynth.optics.fields import GRID
 from flaresynth.synthesis.frame import Light
@@ -16,7 +15,9 @@ from flaresynth.synthesis.tasks.haze.lit.draw import NO_VARIATION, Variation
 
 _BRIGHTEST_SURFACE = 245.0
 # Lamps must stay white in a darkened picture. This says how white each largest channel is.
-_WHITENESS = np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1) ** 2
+_WHITENESS = np.square(
+    np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1), dtype=np.float32
+)
 
 
 def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pixels:
@@ -26,12 +27,14 @@ def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pi
     curve = np.linspace(0, 1, 256) ** variation.contrast
     shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / DISPLAY_GAMMA)
     few = cv2.resize(picture, (GRID, GRID), interpolation=cv2.INTER_NEAREST_EXACT)
-    kept_mean = (few.mean() / 255 + 1e-3) / ((curve[few].mean(axis=2) * shading).mean() + 1e-3)
+    kept_mean = (few.mean() / 255 + 1e-3) / (
+        (curve[few.astype(np.intp)].mean(axis=2) * shading).mean() + 1e-3
+    )
     cast = np.array(variation.cast)
     gains = kept_mean * (variation.exposure * cast / cast.mean()) ** (1 / DISPLAY_GAMMA)
     tables = (255 * gains[:, None] * curve).astype(np.float32)
     out, rows = np.empty(picture.shape, np.uint8), (len(picture), -1)
-    field = spreading.enlarged(shading.astype(np.float32), picture)
+    field = np.asarray(cv2.resize(shading.astype(np.float32), picture.shape[1::-1]), np.float32)
     _vary(picture.reshape(rows), tables, field, _WHITENESS, out.reshape(rows))
     return out
 
