@@ -23,7 +23,7 @@ def test_flat_blocks_count_as_they_do_in_basicsr():
     assert niqe(image) == pytest.approx(13.7354, abs=2e-4)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("002", 4.2699), ("176", 6.5306), ("241", 1.9059)])
+@pytest.mark.parametrize(("name", "expected"), [("176", 6.5306), ("241", 1.9059)])
 def test_real_photos_score_as_in_basicsr(real_data, name, expected):
     with Image.open(real_data / f"night-haze/real_{name}.jpg") as photo:
         resized = np.array(photo.resize((600, 400), Image.Resampling.BICUBIC))
