@@ -85,8 +85,7 @@ def train(config: str, steps: int | None, as_json: bool, **arguments: Any) -> No
     \b
     Examples:
       flaresynth train --config lite --data night --backgrounds photos --out runs/lite
-      flaresynth train --config nighthazeformer-small --data night-haze \\
-          --backgrounds photos --real foggy-nights --out runs/haze
+      flaresynth train --config lite-haze --data foggy-night --scenes 2000 --out runs/haze
     """
     from flaresynth.recipe.schema import flag_overlay
     from flaresynth.training.config.loading import CONFIGS, config_overlays, validate_config
