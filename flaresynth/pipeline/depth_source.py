@@ -19,7 +19,7 @@ def with_tree_depth(recipe: Recipe, inventory: Inventory) -> Recipe:
         "kind": "distance" if inventory.backgrounds[0].calibration else "disparity",
         "licence": recipe.depth.licence or recipe.backgrounds.licence,
     }
-    return recipe.model_copy(update={"depth": recipe.depth.model_copy(update=keys)})
+    return recipe.with_keys(depth=keys)
 
 
 def needs_completing(

@@ -16,7 +16,8 @@ from flaresynth.pipeline.depth_source import checked_source, with_tree_depth
 from flaresynth.pipeline.inputs import survey_inputs
 from flaresynth.pipeline.resolving import resolve
 from flaresynth.plugins.registry import records_of
-from flaresynth.recipe.models import Depth, Lists, Recipe, Split
+from flaresynth.recipe.backgrounds import Lists
+from flaresynth.recipe.models import Depth, Recipe, Split
 from flaresynth.resources import reuse_freed_memory
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.folder import Folder
@@ -136,12 +137,8 @@ def _without_paths(recipe: Recipe, source: DepthSource | None) -> Recipe:
         model = used.model or "(depth files)"
         resolved = {"model": model, "revision": used.revision, "kind": source.kind}
         depth = recipe.depth.model_copy(update={**resolved, "path": None})
-    sections = {
-        name: getattr(recipe, name).model_copy(update={"path": None})
-        for name in ("backgrounds", "flares")
-    }
-    sections["backgrounds"] = sections["backgrounds"].model_copy(update={"lists": Lists()})
-    return recipe.model_copy(update={**sections, "depth": depth})
+    public = recipe.with_keys(backgrounds={"path": None, "lists": Lists()}, flares={"path": None})
+    return public.model_copy(update={"depth": depth})
 
 
 def dataset_id(recipe: Recipe, inventory: Inventory, part_versions: dict[str, int]) -> str:

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from flaresynth.errors import InputError
 from flaresynth.progress import counted
-from flaresynth.recipe.models import CollectionKind, Recipe, Split
+from flaresynth.recipe.flare import CollectionKind
+from flaresynth.recipe.models import Recipe, Split
 from flaresynth.sources.hashing import hash_of
 
 TreeDepth = Literal["scans", "stereo"]

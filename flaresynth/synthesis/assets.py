@@ -13,7 +13,8 @@ from flaresynth.depth.identity import COMPLETION_VERSION, DepthSource
 from flaresynth.depth.maps import DepthMap, is_sparse
 from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.optics.arrays import Pixels
-from flaresynth.recipe.models import Flares, Recipe
+from flaresynth.recipe.flare import Flares
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import read_unchanged
 from flaresynth.sources.folder import Folder

@@ -12,7 +12,8 @@ from PIL import Image
 from flaresynth.depth.maps import DepthMap
 from flaresynth.optics.arrays import Floats, Floats32, Pixels
 from flaresynth.optics.exposure import mirrored
-from flaresynth.recipe.models import Backgrounds, Recipe
+from flaresynth.recipe.backgrounds import Backgrounds
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.images import Box
 from flaresynth.sources.inventory import Calibration, Photo
 from flaresynth.synthesis.randomness import Draws

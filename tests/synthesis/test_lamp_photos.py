@@ -6,7 +6,7 @@ import pytest
 from world import cli, flare_and_light, photo, save
 
 import flaresynth
-from flaresynth.recipe.models import Flares
+from flaresynth.recipe.flare import Flares
 from flaresynth.synthesis.assets import clean_flare
 from flaresynth.synthesis.flares.captured import without_noise
 from flaresynth.synthesis.flares.cleaning import clean_alone

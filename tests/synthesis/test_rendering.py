@@ -9,7 +9,7 @@ from flaresynth.optics.blur import gaussian_blur
 from flaresynth.optics.composite import composite
 from flaresynth.optics.illumination import incidence_angles
 from flaresynth.optics.warp import add_warped
-from flaresynth.recipe.models import Flares, Lights
+from flaresynth.recipe.flare import Flares, Lights
 from flaresynth.synthesis.flares.cleaning import clean_alone, clean_pair
 
 BLACK = np.zeros((64, 64, 3), np.uint8)

@@ -8,7 +8,9 @@ from flaresynth.depth.maps import DepthMap
 from flaresynth.execution.machines import open_runner
 from flaresynth.optics.arrays import Pixels
 from flaresynth.pipeline.inputs import generated_flares, survey_inputs
-from flaresynth.recipe.models import Backgrounds, Depth, Flares, Recipe, Splits
+from flaresynth.recipe.backgrounds import Backgrounds
+from flaresynth.recipe.flare import Flares
+from flaresynth.recipe.models import Depth, Recipe, Splits
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.folder import Folder
 from flaresynth.sources.images import Box, reduced
@@ -43,8 +45,7 @@ class FlareSource:
                 inventory, folders = survey_inputs(alone, runner)
             return cls(inventory.collections, folders["flares"])
         count = recipe.flares.generated or DEFAULT_FLARE_COUNT
-        flares = recipe.flares.model_copy(update={"generate": count})
-        recipe = recipe.model_copy(update={"flares": flares})
+        recipe = recipe.with_keys(flares={"generate": count})
         return cls([generated_collection(*generated_flares(recipe), recipe)])
 
     @classmethod

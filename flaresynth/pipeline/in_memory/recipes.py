@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from flaresynth.errors import InputError
 from flaresynth.keys import Section
+from flaresynth.recipe.backgrounds import Backgrounds
 from flaresynth.recipe.loading import (
     RECIPES,
     Overrides,
@@ -12,7 +13,7 @@ from flaresynth.recipe.loading import (
     load_recipe,
     recorded_recipe,
 )
-from flaresynth.recipe.models import Backgrounds, Recipe, Splits, Storage
+from flaresynth.recipe.models import Recipe, Splits, Storage
 from flaresynth.recipe.unread import is_within
 
 USUAL_SEVERITY = 3

@@ -1,8 +1,6 @@
 """Rebuilds the recipe of a manifest, with the folders that the user names."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -46,19 +44,11 @@ def manifest_recipe(
         raise InputError(f"Pass --flares with the folder of this dataset's flares ({wanted}).")
     # Only the user says where files are. A manifest's own paths are never opened.
     flares = flares if recorded.needs_flares and not recorded.flares.generate else None
-    places: dict[str, dict[str, Any]] = {
-        "backgrounds": {"path": backgrounds and open_folder(backgrounds).url, "mix": {}},
-        "flares": {"path": flares and open_folder(flares).url},
-        "depth": {"path": None},
-    }
-    return _with_keys(recorded, places)
-
-
-def _with_keys(recipe: Recipe, sections: Mapping[str, Mapping[str, Any]]) -> Recipe:
-    changed = {
-        name: getattr(recipe, name).model_copy(update=keys) for name, keys in sections.items()
-    }
-    return recipe.model_copy(update=changed)
+    return recorded.with_keys(
+        backgrounds={"path": backgrounds and open_folder(backgrounds).url, "mix": {}},
+        flares={"path": flares and open_folder(flares).url},
+        depth={"path": None},
+    )
 
 
 def with_depth(
@@ -76,7 +66,7 @@ def with_depth(
         )
     if source.completing_model:
         recipe = _with_model(recipe, source.completing_model, model_folder, "--depth-model")
-    return _with_keys(recipe, {"depth": {"path": open_folder(folder).url}})
+    return recipe.with_keys(depth={"path": open_folder(folder).url})
 
 
 def _with_model(recipe: Recipe, model: DepthSource, folder: Location | None, flag: str) -> Recipe:
@@ -86,8 +76,8 @@ def _with_model(recipe: Recipe, model: DepthSource, folder: Location | None, fla
                 f"This dataset takes whole depth maps. Pass {flag} with the folder of the model "
                 f"{model.model}."
             )
-        return _with_keys(recipe, {"depth": {"model": model.model}})
+        return recipe.with_keys(depth={"model": model.model})
     local = Depth(model=open_folder(folder).url, kind=model.kind)
     if identify_depth(local).revision != model.revision:
         raise InputError(f"{folder} does not hold the files of the model {model.model}.")
-    return _with_keys(recipe, {"depth": {"model": local.model, "revision": None}})
+    return recipe.with_keys(depth={"model": local.model, "revision": None})

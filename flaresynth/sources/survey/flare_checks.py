@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from flaresynth.errors import InputError
 from flaresynth.progress import Progress
-from flaresynth.recipe.models import CollectionKind, Recipe
+from flaresynth.recipe.flare import CollectionKind
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.cache import Cache
 from flaresynth.sources.fingerprints import MAX_FILE_BYTES
 from flaresynth.sources.hashing import hash_of

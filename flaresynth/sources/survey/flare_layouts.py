@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from flaresynth.errors import InputError, listing
 from flaresynth.progress import Progress
-from flaresynth.recipe.models import CollectionKind, Recipe
+from flaresynth.recipe.flare import CollectionKind
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.files import find_files
 from flaresynth.sources.folder import Folder, Stamp, open_folder
 from flaresynth.sources.matching import find_offset, match_names, without_suffix

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from flaresynth.errors import InputError
 from flaresynth.progress import Progress, counted
-from flaresynth.recipe.models import CollectionKind, Recipe
+from flaresynth.recipe.flare import CollectionKind
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.inventory import COLLECTION_TITLES, Collection, File, Flare
 from flaresynth.sources.own_outputs import (
     FLARE_LAYERS,

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from flaresynth.errors import FlaresynthError, InputError
 from flaresynth.progress import Progress
-from flaresynth.recipe.models import Backgrounds, Recipe
+from flaresynth.recipe.backgrounds import Backgrounds
+from flaresynth.recipe.models import Recipe
 from flaresynth.sources.files import find_files
 from flaresynth.sources.fingerprints import Fingerprint, Source
 from flaresynth.sources.folder import Folder, Stamp, open_folder

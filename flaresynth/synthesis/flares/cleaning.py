@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flaresynth.optics.arrays import Pixels
-from flaresynth.recipe.models import Flares
+from flaresynth.recipe.flare import Flares
 from flaresynth.synthesis.flares import ASSET_SIZE
 
 Mask = NDArray[np.float32]

@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from flaresynth.keys import OneOrList, Section, Weight, Whole
 from flaresynth.plugins.registry import Plugin
-from flaresynth.recipe.models import MAX_SIDE, Seed
+from flaresynth.recipe.limits import Seed
+from flaresynth.recipe.models import MAX_SIDE
 from flaresynth.training.config.loss_settings import LossSettings
 from flaresynth.training.config.stages import (
     FineTuning,

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from flaresynth.errors import FlaresynthError
-from flaresynth.recipe.models import Backgrounds
+from flaresynth.recipe.backgrounds import Backgrounds
 from flaresynth.synthesis.framing import Framing, picture_of
 from flaresynth.synthesis.interface import PICTURES, Sample
 from flaresynth.synthesis.randomness import Draws, shuffled
