@@ -3,9 +3,11 @@
 A container or a batch job can allow far less than the machine has.
 """
 
+import ctypes
 import functools
 import math
 import os
+import platform
 import stat
 import sys
 import tempfile
@@ -25,6 +27,7 @@ THREAD_VARIABLES = (
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _LARGEST_TRACKED_BLOCK = 31 * 2**20  # glibc ignores blocks of 32 MiB and more
 
 
@@ -93,14 +96,18 @@ def private_temporary_folder() -> Path | None:
 
 
 @functools.cache
-def reuse_freed_memory() -> None:
+def reuse_freed_memory(without_limit: bool = False) -> None:
     """Make glibc keep the memory of freed images, so that the next sample needs no new pages.
 
-    glibc keeps up to twice the largest block that has been freed so far (see `man mallopt`).
+    glibc keeps up to twice the largest block that has been freed so far (see `man mallopt`). A
+    training step on a CPU frees far more, so it needs `without_limit`. That lasts until exit.
     """
     import numpy as np
 
     np.empty(_LARGEST_TRACKED_BLOCK, np.uint8)
+    if without_limit and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGEST_TRACKED_BLOCK)
 
 
 def _slurm_number(name: str) -> int:

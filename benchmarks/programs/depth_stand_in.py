@@ -90,7 +90,7 @@ def _replace_network(seconds):
         began, size = time.perf_counter(), len(pixel_values)
         time.sleep(seconds * size)
         _passes.append((began, time.perf_counter(), size))
-        return DepthEstimatorOutput(predicted_depth=depth.expand(size, -1, -1))  # type: ignore[arg-type]
+        return DepthEstimatorOutput(predicted_depth=depth.expand(size, -1, -1))
 
     patch.object(transformers.DPTForDepthEstimation, "forward", forward).start()
     estimator = on_gpu.GpuEstimator

@@ -1,8 +1,6 @@
 """Fitting a run to its machine: the device, precision, compilation, threads and workers."""
 
-import ctypes
 import os
-import platform
 import shutil
 import sysconfig
 from datetime import timedelta
@@ -16,7 +14,7 @@ from accelerate.state import AcceleratorState, is_initialized
 
 from flaresynth.errors import InputError
 from flaresynth.execution.devices import Device, choose_device
-from flaresynth.resources import allow_open_files, usable_cores, usable_memory
+from flaresynth.resources import allow_open_files, reuse_freed_memory, usable_cores, usable_memory
 from flaresynth.training.config.settings import TrainConfig
 
 # The other processes wait while the first estimates depth for a whole folder of photos.
@@ -25,7 +23,6 @@ _STEPS_WORTH_COMPILING = 2000
 _SHARED_MEMORY = Path("/dev/shm")
 _BYTES_PER_WORKER, _FILES_PER_WORKER, _OWN_FILES = 750 * 10**6, 16, 32
 _BATCHES_PER_WORKER = 3  # two that wait, and one that is being made
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def start_accelerator(
@@ -59,16 +56,8 @@ def start_accelerator(
     if accelerator.device.type == "cuda":
         torch.backends.cudnn.benchmark = True  # every batch has the same shape
     elif accelerator.device.type == "cpu":
-        _keep_memory_between_steps()
+        reuse_freed_memory(without_limit=True)
     return accelerator
-
-
-def _keep_memory_between_steps() -> None:
-    """Stop glibc from returning a step's memory to the system. Getting it back is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_MMAP_THRESHOLD, 2**25)  # Larger blocks are still returned.
 
 
 def default_workers(config: TrainConfig, device: torch.device) -> int:

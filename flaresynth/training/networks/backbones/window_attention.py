@@ -43,7 +43,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
     # The CPU's fused kernel cannot train the mask. This gives the same values as torch's fallback,
     # which is slower because it also searches for rows that are masked entirely.
     factor = query.shape[3] ** -0.25
-    scores = (query * factor) @ (key * factor).mT
+    scores: Tensor = (query * factor) @ (key * factor).mT
     return scores.add_(mask).softmax(-1) @ value
 
 
