@@ -52,15 +52,20 @@ def _shading(variation: Variation, lights: Sequence[Light], size: Sequence[int])
 def _vary(
     picture: Pixels, tables: Floats32, field: Floats32, whiteness: Floats32, out: Pixels
 ) -> None:
+    values, whites = np.empty(picture.shape[1], np.float32), np.empty(picture.shape[1], np.float32)
     for y in range(len(picture)):
         row, result = picture[y], out[y]
+        # The tables are read in a separate loop, so that the arithmetic can be vectorised.
         for x in range(field.shape[1]):
-            white = whiteness[max(row[3 * x], row[3 * x + 1], row[3 * x + 2])]
-            for c in range(3):
-                level = row[3 * x + c]
-                value = tables[c, level] * field[y, x]
-                # A soft limit keeps brightened surfaces from turning into lamps.
-                square = value * value * np.float32(_BRIGHTEST_SURFACE**-2)
-                value /= np.sqrt(np.sqrt(np.float32(1) + square * square))
-                value += white * max(np.float32(level) - value, np.float32(0))
-                result[3 * x + c] = value + np.float32(0.5)
+            red, green, blue = np.uint64(3 * x), np.uint64(3 * x + 1), np.uint64(3 * x + 2)
+            white = whiteness[max(row[red], row[green], row[blue])]
+            whites[red] = whites[green] = whites[blue] = white
+            values[red] = tables[0, row[red]] * field[y, x]
+            values[green] = tables[1, row[green]] * field[y, x]
+            values[blue] = tables[2, row[blue]] * field[y, x]
+        for i in range(len(row)):
+            # A soft limit keeps brightened surfaces from turning into lamps.
+            square = values[i] * values[i] * np.float32(_BRIGHTEST_SURFACE**-2)
+            value = values[i] / np.sqrt(np.sqrt(np.float32(1) + square * square))
+            value += whites[i] * max(np.float32(row[i]) - value, np.float32(0))
+            result[i] = np.int32(value + np.float32(0.5))
