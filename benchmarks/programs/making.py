@@ -19,8 +19,8 @@ def pngs(dataset, out):
 def checkpoint(out):
     """Save a checkpoint with random weights, which run as fast as trained ones."""
     from flaresynth.training.checkpoints import Provenance, save_checkpoint
-    from flaresynth.training.networks import NetworkSettings, build_network
+    from flaresynth.training.networks import build_network
 
-    settings = NetworkSettings(name="lite")
+    settings = flaresynth.load_config("lite").network
     weights = build_network(settings).state_dict()
     save_checkpoint(Path(out, "model.safetensors"), weights, settings, Provenance())

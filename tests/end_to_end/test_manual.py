@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from distributed import LocalCluster
 from drives import write_drive, write_kitti
 from ruamel.yaml import YAML
@@ -23,6 +24,9 @@ from world import cli, flare_and_light, photo, save
 import flaresynth
 from flaresynth.plugins import registry
 from flaresynth.recipe.schema import Overlay, Schema
+from flaresynth.training.checkpoints import Provenance, save_checkpoint
+from flaresynth.training.models import model_file
+from flaresynth.training.networks import build_network
 
 ROOT = Path(__file__).parents[2]
 SIDE = 32
@@ -82,8 +86,8 @@ def inputs(world, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def new_user(inputs, world, tmp_path, monkeypatch):
-    """Work in a copy of the inputs, with every recipe and config made tiny."""
+def new_user(inputs, world, tiny_models, tmp_path, monkeypatch):
+    """Work in a copy of the inputs, with every recipe, config and model made tiny."""
     validate = Schema.validate
 
     def validate_tiny(self, overlays):
@@ -178,10 +182,25 @@ def test_the_train_guide(monkeypatch):
 
 
 def test_the_restore_guide():
+    torch.manual_seed(0)
+    network = build_network(flaresynth.load_config("lite", overrides={"network.width": 2}).network)
+    torch.nn.init.normal_(network.backbone.predict_maps.head.weight)  # it starts as the identity
+    save_checkpoint(model_file("flare"), network.state_dict(), network.settings, Provenance())
     _, variables = follow("docs/guides/restore.md")
     assert variables["result"].reused == 9
     written = variables["Image"].open("my-results/night-street.png")
-    assert np.array_equal(written, variables["clean"])
+    assert np.array_equal(written, variables["clean"]) and Path("cleared/0.jpg").exists()
+
+    checked, unchecked = (variables["program"].module(check_guards=on) for on in (True, False))
+    for size in [(1, 1), (9, 20), (33, 35), (192, 192), (100, 900), (900, 200), (1000, 1500)]:
+        image = torch.rand(1, 3, *size)
+        with torch.no_grad():
+            expected = variables["network"](image)
+            exported = (checked if min(size) > 32 else unchecked)(image)
+        [from_onnx] = variables["session"].run(None, {"image": image.numpy()})
+        assert (expected[:, :3] - image).abs().max() > 0.01
+        np.testing.assert_allclose(exported, expected, atol=1e-5)
+        np.testing.assert_allclose(from_onnx, expected, atol=1e-3)
 
 
 def test_the_evaluate_guide(tiny_inception):

@@ -1,4 +1,4 @@
-"""Times evaluating and restoring."""
+"""Compares `evaluate` with Flare7K's evaluator."""
 
 import re
 
@@ -22,11 +22,3 @@ def evaluate(bench):
         ours = bench.run(interface("evaluate", lpips=False, **folders))
         what = f"`evaluate` of {bench.scale.pairs} pairs, {name}"
         yield row(what, ours, "Flare7K's evaluator", theirs, 3, note * (interface is command))
-
-
-def restore(bench):
-    photo = min(bench.inputs.photos(bench.inputs.large).glob("photos/*"))
-    options = {"checkpoint": bench.inputs.checkpoint, "images": photo}
-    for name, interface in INTERFACES.items():
-        ours = bench.run(interface("restore", **options, out=bench.scratch("restored")))
-        yield row(f"`restore` of a 12-megapixel photo with `lite`, {name}", ours)
