@@ -191,12 +191,12 @@ def test_the_restore_guide():
     written = variables["Image"].open("my-results/night-street.png")
     assert np.array_equal(written, variables["clean"]) and Path("cleared/0.jpg").exists()
 
-    checked, unchecked = (variables["program"].module(check_guards=on) for on in (True, False))
-    for size in [(1, 1), (9, 20), (33, 35), (192, 192), (100, 900), (900, 200), (1000, 1500)]:
+    module = variables["program"].module()
+    for size in [(1000, 1500), (900, 200), (100, 900), (288, 288), (33, 35), (9, 20), (2, 2)]:
         image = torch.rand(1, 3, *size)
         with torch.no_grad():
             expected = variables["network"](image)
-            exported = (checked if min(size) > 32 else unchecked)(image)
+            exported = module(image)
         [from_onnx] = variables["session"].run(None, {"image": image.numpy()})
         assert (expected[:, :3] - image).abs().max() > 0.01
         np.testing.assert_allclose(exported, expected, atol=1e-5)

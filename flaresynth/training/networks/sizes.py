@@ -15,7 +15,16 @@ def within_short_side(height: int, width: int, limit: int) -> tuple[int, int]:
     """Return this size, scaled down if necessary so that its short side is at most `limit`."""
     short = cast(int, torch.sym_min(height, width))
     target = cast(int, torch.sym_min(short, limit))
-    return (height * target + short // 2) // short, (width * target + short // 2) // short
+    tall, wide = (_new_symbol((side * target + short // 2) // short) for side in (height, width))
+    return tall, wide
+
+
+def _new_symbol(side: int | torch.SymInt) -> int:
+    """Hide a symbolic side's formula. An export would spend minutes simplifying nested ones."""
+    if isinstance(side, torch.SymInt):
+        side = cast(int, torch.scalar_tensor(side, dtype=torch.int64).item())
+        torch._check(side >= 1)
+    return side
 
 
 def has_symbolic_size(image: Tensor) -> bool:
