@@ -66,7 +66,7 @@ def follow(page, replacements=()):
 def run(words):
     assert words[0] == "flaresynth"
     words, file = (words[:-2], words[-1]) if words[-2] == ">" else (words, None)
-    result = cli(*words[1:], *OFFLINE.get(words[1], []))
+    result = cli(*words[1:], *(word for word in OFFLINE.get(words[1], []) if word not in words))
     assert result.exit_code == 0, (words, result.stderr)
     if file:
         Path(file).write_text(result.stdout, "utf-8")
