@@ -169,7 +169,7 @@ def test_the_driving_guide():
 def test_the_train_guide(monkeypatch):
     _, variables = follow("docs/guides/train.md")
     assert Path("runs/night/log.csv").exists() and Path(variables["result"]).exists()
-    assert Path("runs/haze/stage3.safetensors").exists() and Path("cleared/0.png").exists()
+    assert Path("runs/stages/stage3.safetensors").exists() and Path("cleared/0.png").exists()
 
     datasets = []
     stand_in = SimpleNamespace(DATASET_REGISTRY=SimpleNamespace(register=datasets.append))
