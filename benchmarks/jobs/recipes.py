@@ -12,6 +12,8 @@ def _recipe(bench, name, side, on_scenes):
     count = bench.scale.samples if side <= 512 else max(2, bench.scale.samples // 8)
     photos = bench.inputs.by_side[side] if side > 512 else None
     recipe = bench.inputs.recipe(name, photos, count, size=side, **_TRAIN_ONLY)
+    if name == "foggy-night":  # its lamps make no flare
+        del recipe["flares"]
     if not on_scenes:
         return recipe
     del recipe["backgrounds"]
@@ -52,6 +54,7 @@ def night_haze(bench):
 
 def foggy_night(bench):
     yield from _at_three_sizes(bench, "foggy-night", 0.5)
+    yield from _at_three_sizes(bench, "foggy-night", 0.5, on_scenes=True)
 
 
 def scenes(bench):

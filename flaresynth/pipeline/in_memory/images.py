@@ -167,7 +167,8 @@ def _flat_floats(values: NDArray[Any]) -> NDArray[Any]:
 def _rounded(values: NDArray[Any], scale: np.float32) -> Pixels:
     levels = np.empty(len(values), np.uint8)
     for i in range(len(values)):
-        levels[i] = min(max(np.int32(np.rint(values[i] * scale)), 0), 255)
+        level: Any = np.int32(np.rint(values[i] * scale))  # `int` has 64 bits, and is slower
+        levels[i] = min(max(level, 0), 255)
     return levels
 
 
