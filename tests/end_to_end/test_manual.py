@@ -192,7 +192,7 @@ def test_the_restore_guide():
     assert np.array_equal(written, variables["clean"]) and Path("cleared/0.jpg").exists()
 
     module = variables["program"].module()
-    for size in [(1000, 1500), (900, 200), (100, 900), (288, 288), (33, 35), (9, 20), (2, 2)]:
+    for size in [(1000, 1500), (900, 200), (100, 900), (288, 288), (33, 35), (9, 20), (1, 1)]:
         image = torch.rand(1, 3, *size)
         with torch.no_grad():
             expected = variables["network"](image)
