@@ -146,10 +146,12 @@ def test_it_trains_with_afm_and_resumes(load, built, tmp_path, outputs):
     assert not any(resumed[key].equal(first[key]) for key in first)
 
 
-def test_choosing_another_network_drops_the_keys_of_the_old_one(load):
+def test_choosing_another_network_drops_the_keys_of_the_old_one(load, tmp_path):
     load()
+    config = tmp_path / "mine.yaml"
+    config.write_text("extends: nighthazeformer-small\nnetwork: {working_size: 80}\n")
     for name, expected in [("shifter", {"shift": 10}), ("nighthazeformer", {"latent_blocks": 2})]:
-        overlays = CONFIGS.overlays("nighthazeformer-small", [f"network.name={name}"])
+        overlays = CONFIGS.overlays(config, [f"network.name={name}"])
         drop_replaced_networks_keys(overlays)
         merged = {
             key[1]: v for key, (v, _) in CONFIGS.merge(overlays).items() if key[0] == "network"
