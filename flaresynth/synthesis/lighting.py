@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from flaresynth.optics import fields
-from flaresynth.optics.arrays import Floats
+from flaresynth.optics.arrays import Floats, Floats32
 from flaresynth.synthesis.effects.grade import Grading
 from flaresynth.synthesis.frame import Frame, Light
 from flaresynth.synthesis.randomness import Draws
@@ -49,7 +49,7 @@ def relight(frame: Frame, grading: Grading, max_gain: float) -> None:
         np.minimum(rows, 1, out=rows)
 
 
-def _glow(lights: Sequence[Light], squares: Floats, grading: Grading) -> Floats:
+def _glow(lights: Sequence[Light], squares: Floats, grading: Grading) -> Floats32:
     """Return the light that the air and a clean lens scatter around the lamps.
 
     The lamps also light the scene, so their glow follows the scene's brightness. It does not follow
@@ -59,4 +59,4 @@ def _glow(lights: Sequence[Light], squares: Floats, grading: Grading) -> Floats:
     colours = np.array([light.colour for light in lights]) * gains[:, None] / (gains.max() or 1)
     peak = grading.glow * grading.level * (_USUAL_GLOW_RADIUS / grading.glow_radius) ** 0.5
     profiles = (1 + squares / grading.glow_radius**2) ** -1.5
-    return np.asarray(peak * (profiles[..., None] * colours[:, None, None]).sum(axis=0))
+    return np.asarray(peak * (profiles[..., None] * colours[:, None, None]).sum(axis=0), np.float32)
