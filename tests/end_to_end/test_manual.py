@@ -88,20 +88,21 @@ def inputs(world, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def new_user(inputs, world, tiny_models, tmp_path, monkeypatch):
     """Work in a copy of the inputs, with every recipe, config and model made tiny."""
-    validate = Schema.validate
+    validate = Schema.validate_merged
 
-    def validate_tiny(self, overlays):
-        full = validate(self, overlays)
+    def validate_tiny(self, merged, overlays):
+        full = validate(self, merged, overlays)
         if isinstance(full, flaresynth.Recipe):
             tiny = tiny_recipe(full, world)
         else:
             tiny = {"size": SIDE, "short_side": SIDE, "batch_size": 2, "loss.perceptual": 0}
             tiny["steps"] = 3 if full.staged else 2
         values = {tuple(key.split(".")): value for key, value in tiny.items()}
-        return validate(self, [*overlays, Overlay(values, "the test")])
+        overlays = [*overlays, Overlay(values, "the test")]
+        return validate(self, self.merge(overlays), overlays)
 
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "home"))
-    monkeypatch.setattr(Schema, "validate", validate_tiny)
+    monkeypatch.setattr(Schema, "validate_merged", validate_tiny)
     monkeypatch.setattr("flaresynth.execution.local.usable_cores", lambda: 1)
     yield
     plugins = [cls for kind in registry._REGISTERED.values() for cls in kind.values()]
