@@ -6,6 +6,7 @@ gamma: [1.25, 2.0]
 
 backgrounds:
   # path: my-photos
+  generate: 0   # --scenes sets it
   fit: resize
   flip_y: 0
   noise: 0      # the camera adds it
