@@ -16,7 +16,7 @@ SIDE, GAP = 512, 6
 # The models were trained on scenes of another seed.
 SCENE = {"backgrounds.seed": 1011, "backgrounds.flip_x": 0, "lights.fov": 65, "size": SIDE}
 SAMPLES = [  # the model, the recipe, its other keys and the sample's index
-    ("flare", "night", {}, 0),
+    ("flare", "night", {}, 5),
     ("haze", "foggy-night", {"backgrounds.homes": 0}, 0),
 ]
 

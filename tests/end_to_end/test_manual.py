@@ -66,7 +66,7 @@ def follow(page, replacements=()):
 def run(words):
     assert words[0] == "flaresynth"
     words, file = (words[:-2], words[-1]) if words[-2] == ">" else (words, None)
-    result = cli(*words[1:], *(word for word in OFFLINE.get(words[1], []) if word not in words))
+    result = cli(*words[1:], *OFFLINE.get(words[1], []))
     assert result.exit_code == 0, (words, result.stderr)
     if file:
         Path(file).write_text(result.stdout, "utf-8")
@@ -125,9 +125,9 @@ def test_every_guide_has_a_test():
     assert guides and [name for name in guides if f"test_the_{name}_guide" not in globals()] == []
 
 
-def test_the_readme_leads_from_nothing_to_a_score():
-    printed, variables = follow("README.md")
-    assert [result["count"] for result in json.loads(printed["evaluate"])["results"]] == [4, 4]
+def test_the_readme_leads_from_nothing_to_cleaned_pictures():
+    _, variables = follow("README.md")
+    assert len(list(Path("compared").iterdir())) == 4 and Path("fog.png").exists()
     assert Path("report.html").exists() and Path("cleaned/night-street.png").exists()
     assert variables["flared"].shape == (4, 3, SIDE, SIDE)
 
