@@ -18,6 +18,7 @@ from flaresynth.training.networks.network import Network
 WORKING_SIZE = 512
 """The short side at which the five published flare networks are trained and tested."""
 _DEFAULT_NETWORK = "lite"
+_ONLY_FOR_RESTORING = {"working_size", "map_scales"}
 # Release 0.1.0 stored all of these keys for every network. At these values they mean nothing.
 _UNSET = {
     "width": None,
@@ -63,7 +64,8 @@ class NetworkSettings(Section):
         """Return each key that keeps weights from fitting both, with its value here and there."""
         if self.name != other.name:
             return {"name": (self.name, other.name)}
-        ours, theirs = (each.model_dump(exclude={"working_size"}) for each in (self, other))
+        ignored = _ONLY_FOR_RESTORING if self.plugin.is_shipped() else {"working_size"}
+        ours, theirs = (each.model_dump(exclude=ignored) for each in (self, other))
         values = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
         return {key: pair for key, pair in values.items() if pair[0] != pair[1]}
 

@@ -24,6 +24,12 @@ def shipped_lite(head_biases=()):
     return network
 
 
+def test_the_changelogs_keys_let_a_run_start_from_a_checkpoint_of_the_first_release():
+    old = load_checkpoint(RELEASED).network.settings
+    keys = {"ridges": False, "keep_lamps": False, "map_size": 160, "width": old.plugin.width}
+    assert load_config("lite", overrides={"network": keys}).network.differences(old) == {}
+
+
 def test_a_checkpoint_of_the_first_release_gives_the_same_pictures():
     given, *expected = (
         np.array(Image.open(RELEASED / f"{name}.png")) for name in ("input", "clean", "flare")
