@@ -63,7 +63,7 @@ _REFUSED = {
         "would move pixels, so that labels no longer fit. Resize or flip in another transform"
     ),
     ("seed",): "would change nothing. Pass seed= when you call the transform",
-    ("depth.model", "depth.revision", "depth.path", "depth.licence"): (
+    ("depth.model", "depth.revision", "depth.approximate", "depth.path", "depth.licence"): (
         "would change nothing: a transform loads no depth. Pass depth= when you call it"
     ),
     ("name", "splits", "holdout", "storage", "backgrounds", "flares.licence"): (

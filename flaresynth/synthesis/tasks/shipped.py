@@ -166,7 +166,7 @@ class LitHazeTask(Task):
     """Fog in a picture that is lit already. `task: haze` and `haze.model: lit` choose it."""
 
     name, has_own_section = "lit", True
-    needs_depth = True
+    needs_depth = needs_metres = True
     reads = (
         *("gamma", "camera", "lights.fov", "depth.steps_per_metre", *DEPTH_SOURCE_KEYS),
         *_keys_in("grade", "chance level contrast uneven"),

@@ -183,6 +183,7 @@ def test_a_datasets_recipe_moves_no_pixel(make, recipe):
         (AddFlare, {"overrides": {"splits": {"train": 5}}}, "describes a dataset"),
         (AddFlare, {"overrides": {"seed": 5}}, "Pass seed="),
         (AddHaze, {"overrides": {"depth.model": "Intel/dpt-large"}}, "Pass depth="),
+        (AddHaze, {"recipe": "night-haze", "overrides": ["depth.approximate=true"]}, "Pass depth="),
         (AddFlare, {"overrides": {"haze.fog": 0.1}}, "does not read it"),
         (AddHaze, {"overrides": {"haze.level": 0.5}}, "would change nothing"),
         (AddFlare, {"overrides": {"backgrounds.gian": 1}}, "Did you mean"),
@@ -196,6 +197,13 @@ def test_a_datasets_recipe_moves_no_pixel(make, recipe):
 def test_a_mistake_is_refused_at_once(make, options, message):
     with pytest.raises(InputError, match=message):
         make(**options)
+
+
+@pytest.mark.parametrize("recipe", ["night-haze", "foggy-night"])
+def test_fog_refuses_millimetres_that_are_given_as_metres(recipe):
+    millimetres = np.linspace(40_000, 3_000, len(IMAGE))[:, None].repeat(IMAGE.shape[1], 1)
+    with pytest.raises(InputError, match="convert them to metres"):
+        AddHaze(recipe=recipe)(IMAGE, depth=millimetres, depth_kind="distance", seed=0)
 
 
 @both
