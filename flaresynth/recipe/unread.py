@@ -85,7 +85,11 @@ def _switched_off_by_scenes(recipe: Recipe) -> Iterator[SwitchedOff]:
         yield SwitchedOff("backgrounds.generate", keys, "no scene is generated")
     elif recipe.backgrounds.are_all_scenes:
         names = ("licence", "mix", "group", "lists", "clips", "layout", "scene_weight")
-        yield only_for_photos(*(f"backgrounds.{name}" for name in names), "depth")
+        yield only_for_photos(*(f"backgrounds.{name}" for name in names))
+        # These choose the lights' distances in a scene that gets its flares as a photo does.
+        used = ("model", "far_ratio", "max_gain") if recipe.lights.scenes_as_photos else ()
+        unused = [name for name in type(recipe.depth).model_fields if name not in used]
+        yield only_for_photos(*(f"depth.{name}" for name in unused))
         if not recipe.grade.scenes:
             graded = (
                 f"grade.{name}" for name in type(recipe.grade).model_fields if name != "scenes"

@@ -155,6 +155,14 @@ def test_switching_a_part_off_may_leave_its_keys_standing(tmp_path):
         load_recipe("flare7kpp", overrides=["grade.level=0.3"])
 
 
+def test_scenes_that_are_flared_as_photos_read_the_range_of_distances(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(f"extends: night\n{SCENES}")
+    wider = {"depth.far_ratio": 9}
+    assert load_recipe(path, overrides=wider | {"lights.scenes_as_photos": 1}).depth.far_ratio == 9
+    with pytest.raises(InputError, match=r"far_ratio would change nothing: it is for photos"):
+        load_recipe(path, overrides=wider)
+
+
 def test_a_manifests_unread_keys_are_never_refused():
     recorded = json.loads((PINNED / "others/nhr.json").read_bytes())["recipe"]
     recorded["camera"]["jpeg"] = [50, 60]
