@@ -280,7 +280,7 @@ def _render_missing(
             promised=_manifest_entry(earlier.manifest, shard),
         )
         tasks.append(Task(str(shard), work, len(shard.samples)))
-    # This process only waits for the workers now, so it can import what `_finish` needs.
+    # `_finish` needs zarr, which is slow to import, so the import overlaps the rendering.
     threading.Thread(target=importlib.import_module, args=(_ZARR_WRITER,)).start()
     receipts = runner.run("Rendering", "samples", tasks)
     return states | {

@@ -4,9 +4,7 @@ import re
 
 from pydantic import ValidationError
 
-from flaresynth.dataset.store.manifest import (
-    Manifest,
-)
+from flaresynth.dataset.store.manifest import Manifest
 from flaresynth.depth.identity import DepthSource, identify_depth
 from flaresynth.errors import InputError
 from flaresynth.paths import Location

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flaresynth.dataset.store.fingerprint import fingerprints_agree
-from flaresynth.dataset.store.manifest import (
-    Manifest,
-    Plan,
-)
+from flaresynth.dataset.store.manifest import Manifest, Plan
 from flaresynth.execution.environment import environment_changes
 from flaresynth.sources.folder import Folder
 from flaresynth.synthesis.interface import DEPTH_HASH

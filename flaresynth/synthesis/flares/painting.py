@@ -105,10 +105,8 @@ class FlarePainter(threading.local):
         )
 
     def _aimed(self, copy: Copy, ghosts: PreparedFlare, lens: Pinhole) -> Copy:
-        (x, y), (own_x, own_y) = (
-            np.subtract(lens.centre, self._middle) - copy.shift,
-            ghosts.points[0],
-        )
+        x, y = np.subtract(lens.centre, self._middle) - copy.shift
+        own_x, own_y = ghosts.points[0]
         turn = math.degrees(math.atan2(y, x) - math.atan2(own_y, own_x))
         return replace(copy, rotation=turn, shear=0, flips=(False, False))
 
