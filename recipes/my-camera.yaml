@@ -14,6 +14,3 @@ flares:
   scale: [0.5, 1.2]
   shear: 0
   blur: 0
-
-lights:
-  mirror: 0
