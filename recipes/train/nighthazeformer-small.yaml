@@ -24,7 +24,10 @@ optimizer:
   cycle: 0
   clip: 1
 
+# The PSNR loss has no floor on samples with no fog, so the network would learn to change nothing.
 loss:
+  psnr: 0
+  rmse: 1
   perceptual: 0
 
 # These three terms pull a night towards bright, grey daylight.
