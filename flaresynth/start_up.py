@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import sys
 import threading
 
 _START_SECONDS = 2
@@ -22,3 +24,5 @@ def postpone_garbage_collection() -> None:
     timer.daemon = True
     timer.start()
     atexit.register(gc.freeze)
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=gc.enable)  # A forked worker does not get the timer.
