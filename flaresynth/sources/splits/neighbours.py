@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 _TREES, _LEAF_SIZE = 6, 128
 _NEIGHBOURS_OF_SAME_KIND, _NEIGHBOURS_OF_OTHER_KINDS = 2, 4
@@ -28,6 +29,8 @@ class Neighbours(NamedTuple):
     """For each picture, the most near pictures of its own kind that one leaf held."""
 
 
+# The products are small. On a busy machine, BLAS's threads would make them many times slower.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def find_neighbours(thumbnails: NDArray[np.uint8], kinds: NDArray[np.uint64]) -> Neighbours:
     """Find the thumbnails that are near enough to be those of copies.
 
