@@ -141,7 +141,8 @@ def test_attention_meets_the_fused_kernels_conditions(monkeypatch, shifted):
     monkeypatch.setattr(
         functional, "scaled_dot_product_attention", lambda *a: calls.append(a) or fused(*a)
     )
-    with torch.autocast("cpu", torch.bfloat16):
+    # On a CPU, the fused kernel is called only if the mask needs no gradient.
+    with torch.autocast("cpu", torch.bfloat16), torch.no_grad():
         WindowAttention(64, heads=2, shifted=shifted)(torch.randn(3, 16, 24, 64))
     ((query, key, value, mask),) = calls
     assert query.shape == key.shape == value.shape == (3, 12, 64, 32)
