@@ -27,12 +27,13 @@ haze:
   far: [15, 100]
   patchy: 0.5
   lit:
-    outdoor_gain: [0.9, 2]
+    outdoor_gain: [1, 2.4]
     # These vary the light of scenes and daytime photos. A night photo stays as it is.
     exposure: [0.7, 1.7]
     contrast: [0.8, 1.6]
     shading: [0, 0.6]
     cast: [0, 1.4]
+    editing: [0.2, 1]
 
 camera:
   headroom: [1, 2]

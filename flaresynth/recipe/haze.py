@@ -50,16 +50,16 @@ class Lamps(Section):
 class Lit(Section):
     """The keys of the `lit` model, in which the fog takes its light from the picture.
 
-    `exposure`, `contrast`, `cast` and `shading` vary the picture itself, except a night photo.
+    The keys from `exposure` on vary the picture itself, unless it is a night photo.
     """
 
-    clear: Probability = 0.25
+    clear: Probability = 0.15
     """Probability that a sample has no fog, which teaches a network to leave clear photos alone."""
     thickness: Annotated[tuple[_Thickness, _Thickness], Pair, Ordered] = (0.3, 1.1)
     """Optical thickness of the fog at the picture's typical distance, so that one range suits both
     rooms and streets. A thickness of 0.7 lets half of the light through. It is drawn on a log
     scale."""
-    gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.2, 1)
+    gap: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.3, 1)
     """Distance at which the fog begins outdoors, as a fraction of the picture's typical distance.
     Nearer things keep their black, as they do where no lamp lights the air near the camera."""
     brightness: Annotated[tuple[_Power, _Power], Pair, Ordered] = (1.5, 3.1)
@@ -70,12 +70,13 @@ class Lit(Section):
     is divided by it, in both the input and the target. It is drawn on a log scale."""
     halos: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0.1, 0.9)
     """Fraction of the fog's light that comes straight from lamps, and so forms halos. The rest has
-    been scattered many times, and lifts black everywhere."""
+    been scattered many times, and lifts black everywhere. Outdoors, most of that rest is halos
+    too."""
     unseen_lamps: Annotated[tuple[_Lamps, _Lamps], Pair, Ordered] = (0, 2)
     """Number of lamps outside the frame that also light the fog."""
     uneven: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0.05, 0.35)
     """How much the fog's brightness varies across the image, as the standard deviation of its
-    natural logarithm."""
+    natural logarithm. Outdoors it is 2.5 times as large."""
     blue: Annotated[tuple[_Shift, _Shift], Pair, Ordered] = (0, 0.45)
     """How much more blue than red the fine haze in a room scatters, as the natural logarithm of the
     ratio. Outdoors, fog has large drops, which scatter all colours alike."""
@@ -88,10 +89,13 @@ class Lit(Section):
     cast: Annotated[tuple[_Share, _Share], Pair, Ordered] = (0, 0)
     """How strongly both the input and the target take on the colour of a random lamp. 0 keeps the
     picture's colours, and 1 looks as if that lamp were the only light. It is much weaker
-    indoors."""
+    indoors, and in a sample with no fog."""
     shading: Annotated[tuple[_Strength, _Strength], Pair, Ordered] = (0, 0)
     """Strength of the shadows, and of the pools of light around lamps, that both the input and the
     target get. It is the natural logarithm of a brightness factor, and 0 adds none."""
+    editing: Annotated[tuple[Probability, Probability], Pair, Ordered] = (0, 0)
+    """How strongly a foggy outdoor sample is edited, as photographers do: its black level is set
+    from the foggy frame, and its contrast is raised. The target gets the same tone curve."""
 
 
 class Haze(Section):

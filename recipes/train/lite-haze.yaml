@@ -3,7 +3,7 @@ network:
   name: lite_haze
   map_scales: 2
 
-steps: 6000
+steps: 9000
 batch_size: 8
 size: 96
 short_side: 96   # the crop is the whole sample, since haze is judged from the whole frame

@@ -52,7 +52,7 @@ OTHER_VALUES = {
     "haze.nhr_transmission": 0.9, "backgrounds.homes": 1, "haze.lit.clear": 1,
     "haze.lit.thickness": 3, "haze.lit.gap": 0, "haze.lit.brightness": 9, "haze.lit.halos": 1,
     "haze.lit.unseen_lamps": 5, "haze.lit.uneven": 2, "haze.lit.blue": -1,
-    "haze.lit.outdoor_gain": 5,
+    "haze.lit.outdoor_gain": 5, "haze.lit.editing": 0,
     "haze.lit.exposure": 5, "haze.lit.contrast": 0.3, "haze.lit.cast": 3, "haze.lit.shading": 2,
     "camera.focal_length": 20, "camera.fov": 150, "camera.principal_point": [5, 5],
     "camera.frame": [900, 700], "camera.headroom": 50, "camera.noise": 40, "camera.jpeg": 20,

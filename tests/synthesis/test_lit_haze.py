@@ -12,7 +12,7 @@ from flaresynth.optics.pinhole import Pinhole
 from flaresynth.optics.scattering import PointLights, quick_halos
 from flaresynth.synthesis.frame import Light
 from flaresynth.synthesis.tasks.haze.lit.draw import Variation
-from flaresynth.synthesis.tasks.haze.lit.variation import varied
+from flaresynth.synthesis.tasks.haze.lit.variation import edited, varied
 
 EVEN_FOG = {
     "size": 64,
@@ -99,7 +99,8 @@ def test_a_black_photo_stays_black():
 
 
 def test_the_fog_never_changes_the_target_and_without_it_the_layers_are_equal():
-    foggy, clear = scenes(), scenes(**{"haze.lit.clear": 1, "camera.noise": 0})
+    plain = {"haze.lit.cast": 0, "haze.lit.editing": 0}  # these two depend on there being fog
+    foggy, clear = scenes(**plain), scenes(**plain, **{"haze.lit.clear": 1, "camera.noise": 0})
     lifts = []
     for index in range(24):
         ours, without = foggy.arrays(index), clear.arrays(index)
@@ -113,9 +114,18 @@ def test_the_fog_never_changes_the_target_and_without_it_the_layers_are_equal():
 @pytest.mark.parametrize("exposure", [0.1, 1, 30])
 def test_a_variation_keeps_the_order_of_levels_and_keeps_lamps_white(exposure):
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (8, 256, 3)).copy()
-    variation = Variation(exposure, 1.5, (1, 0.5, 0.1), 0, 1)
+    variation = Variation(exposure, 1.5, (1, 0.5, 0.1), 0, 1, 0)
     row = varied(ramp, variation, [Light(3, 3, 1, (1, 1, 1))])[0].astype(int)
     assert (np.diff(row, axis=0) >= 0).all() and (row[0] == 0).all() and (row[255] == 255).all()
+
+
+def test_editing_gives_both_layers_one_curve_that_is_set_by_the_foggy_one():
+    hazy = np.broadcast_to(np.repeat([30, 100], [96, 160]).astype(np.uint8)[:, None], (8, 256, 3))
+    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], hazy.shape)
+    new_hazy, new_ramp = edited(hazy.copy(), ramp.copy(), 1)
+    curve = new_ramp[0, :, 0].astype(int)
+    assert np.array_equal(new_hazy, curve[hazy]) and (np.diff(curve) >= 0).all()
+    assert (curve[30], curve[255]) == (0, 255) and curve[110] - curve[90] > 30
 
 
 def test_homes_replace_some_scenes_and_leave_the_others():

@@ -162,10 +162,19 @@ def test_a_small_dehazer_gives_single_pixels_their_contrast_and_keeps_lamps(conf
     network = build_network(load_config(config, overrides=SHARP[config]).network)
     maps = torch.tensor([0.4] * 3 + [-0.6] * 3)[None, :, None, None]  # 2·image − 0.4
     network.body.predict_maps.forward = lambda small: maps.expand(-1, -1, *small.shape[2:])
-    hazy = np.random.default_rng(0).integers(60, 150, (300, 450, 3), np.uint8)
+    hazy = np.random.default_rng(0).integers(60, 127, (300, 450, 3), np.uint8)
     expected = 2 * hazy.astype(int) - 102
     hazy[7, 9] = expected[7, 9] = 255, 250, 235
     assert np.array_equal(restore_pixels(network, hazy).clean, expected)
+
+
+def test_an_orange_halo_keeps_its_hue_and_a_glow_that_falls_with_the_distance():
+    halo = torch.tensor([[1, 0.9, 0.6], [1, 0.7, 0.4], [0.9, 0.5, 0.1]]).T[None, :, None]
+    too_much_red = torch.tensor([1, 0.6, 0.2] * 2)[None, :, None, None]
+    network = build_network(load_config("lite-haze").network).body
+    red, green, blue = network.apply_maps(halo, too_much_red)[0, :, 0]
+    assert (red > green).all() and (green > blue).all() and (red.diff() < 0).all()
+    assert red[2].item() == pytest.approx((0.9 * 0.5) ** 2)
 
 
 def test_the_floors_are_the_darkest_levels_near_and_far():

@@ -27,9 +27,13 @@ class Dehazer(MapNetwork):
         """
         from_black, from_white = torch.split(maps, 3, 1)
         change = from_black + (from_white - from_black) * image
-        # Lamps are left as they are. The ramp is wide, because taking an orange glow from a lamp's
-        # rim would turn it blue.
-        return image - change * ((0.96 - image.mean(1, keepdim=True)) / 0.26).clamp(0, 1)
+        grey = image.mean(1, keepdim=True)
+        # A bright halo hides what is behind it, and its strongest channel is clipped. So it is
+        # dimmed in its own hue, and a small glow stays. Otherwise a lamp gets a dark green ring.
+        in_own_hue = image * (change.mean(1, keepdim=True) / (grey + 0.01))
+        change = change.lerp(in_own_hue, ((image.amax(1, keepdim=True) - 0.5) / 0.3).clamp(0, 1))
+        cleared = image - change * ((0.96 - grey) / 0.26).clamp(0, 1)  # Lamps are left as they are.
+        return cleared.maximum((image * grey) ** 2)
 
 
 def find_floors(image: Tensor) -> list[Tensor]:

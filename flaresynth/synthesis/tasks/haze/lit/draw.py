@@ -14,7 +14,8 @@ from flaresynth.synthesis.randomness import Draws
 from flaresynth.synthesis.records import NUMBER, RGB, SEED, Inner, Stored
 from flaresynth.synthesis.tasks.haze.colours import Colour, any_lamp_colour
 
-_INDOOR_CAST = 0.15
+_WEAK_CAST = 0.15
+_OUTDOOR_HALOS = 0.7  # the share of a room's multiple scattering that is halos outdoors
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,11 @@ class Variation:
     cast: Annotated[Colour, Stored(axes=RGB)]
     shading: Annotated[float, NUMBER]
     seed: Annotated[int, Stored("shading_seed", "uint64")]
+    editing: Annotated[float, NUMBER]
+    """The strength of the editing that follows the fog."""
 
 
-NO_VARIATION = Variation(exposure=1, contrast=1, cast=(1, 1, 1), shading=0, seed=0)
+NO_VARIATION = Variation(exposure=1, contrast=1, cast=(1, 1, 1), shading=0, seed=0, editing=0)
 
 
 @dataclass(frozen=True)
@@ -75,20 +78,25 @@ class LitRecord:
         """Return the record for a place whose `openness` is from 0 (a room) to 1 (the open air).
 
         A room's lamps are nearly white, and its haze is fine and close to the camera. Outdoors,
-        fog is thicker and outshines the ground, so a camera exposes for the fog.
+        no walls return the light, so the fog is bright near lamps and dark elsewhere. It is also
+        thicker and outshines the ground, so a camera exposes for the fog.
         """
         fog, gain = self.fog, self.outdoor_gain**openness
-        power = _INDOOR_CAST + (1 - _INDOOR_CAST) * openness
+        foggy_air = openness if fog.thickness else 0
+        power = _WEAK_CAST + (1 - _WEAK_CAST) * foggy_air
         variation = replace(
             self.variation,
             exposure=self.variation.exposure / gain,
             cast=tuple(channel**power for channel in self.variation.cast),
+            editing=self.variation.editing * foggy_air,
         )
         fog = replace(
             fog,
             thickness=fog.thickness * gain,
             brightness=fog.brightness * gain,
             gap=fog.gap * openness,
+            halos=fog.halos + (1 - fog.halos) * _OUTDOOR_HALOS * openness,
+            uneven=fog.uneven * (1 + 1.5 * openness),
             blue=fog.blue * (1 - openness),
             greyness=fog.greyness * (1 - openness),
         )
@@ -136,6 +144,7 @@ def _variation(draws: Draws, lit: Lit) -> Variation:
         cast=tuple(channel**strength for channel in any_lamp_colour(draws)),
         shading=draws.uniform(*lit.shading),
         seed=draws.bits(),
+        editing=draws.uniform(*lit.editing),
     )
 
 

@@ -22,7 +22,7 @@ from flaresynth.synthesis.scenes.rendering.view import SceneLamp
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
 from flaresynth.synthesis.tasks.haze.lit.draw import NO_VARIATION, LitRecord, draw_lit
 from flaresynth.synthesis.tasks.haze.lit.render import Place, add_fog
-from flaresynth.synthesis.tasks.haze.lit.variation import varied
+from flaresynth.synthesis.tasks.haze.lit.variation import edited, varied
 from flaresynth.synthesis.tasks.haze.scene import is_measured, ray_distances
 
 _MOST_LAMPS = 10
@@ -59,6 +59,7 @@ class LitHazeSynthesizer(Synthesizer):
             effects.apply("lens", frame)
             image = np.maximum(frame.image, 0)
         hazy = develop(image, record.gamma, effects.headroom)
+        hazy, target = edited(hazy, target, record.variation.editing)
         hazy, target = effects.through_sensor(hazy, target, facts)
         values = {"input": hazy, "target": target, "depth": distance, DEPTH_HASH: depth_hash}
         return Rendered(values, (record,))

@@ -1,4 +1,4 @@
-"""Changes a picture's light before the fog is added, so that one picture gives many targets."""
+"""Changes that the input and the target share, so that one picture gives many targets."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from flaresynth.synthesis.tasks.haze.colours import DISPLAY_GAMMA
 from flaresynth.synthesis.tasks.haze.lit.draw import NO_VARIATION, Variation
 
 _BRIGHTEST_SURFACE = 245.0
+_MAX_BLACK = 0.16  # a higher black level would leave nothing of the target
 # Lamps must stay white in a darkened picture. This says how white each largest channel is.
 _WHITENESS = np.square(
     np.clip((np.arange(256, dtype=np.float32) - 215) / 35, 0, 1), dtype=np.float32
@@ -22,7 +23,7 @@ _WHITENESS = np.square(
 
 def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pixels:
     """Return the picture with another contrast, exposure and colour, and with uneven light."""
-    if replace(variation, seed=0) == NO_VARIATION:
+    if replace(variation, seed=0, editing=0) == NO_VARIATION:
         return picture
     curve = np.linspace(0, 1, 256) ** variation.contrast
     shading = _shading(variation, lights, picture.shape[1::-1]) ** (1 / DISPLAY_GAMMA)
@@ -37,6 +38,23 @@ def varied(picture: Pixels, variation: Variation, lights: Sequence[Light]) -> Pi
     field = np.asarray(cv2.resize(shading.astype(np.float32), picture.shape[1::-1]), np.float32)
     _vary(picture.reshape(rows), tables, field, _WHITENESS, out.reshape(rows))
     return out
+
+
+def edited(hazy: Pixels, target: Pixels, strength: float) -> tuple[Pixels, Pixels]:
+    """Give both layers the black level and the contrast that a photographer gives a foggy photo.
+
+    Near things turn into silhouettes, and the fog's colour becomes more saturated.
+    """
+    if not strength:
+        return hazy, target
+    few = cv2.resize(hazy, (GRID, GRID), interpolation=cv2.INTER_NEAREST_EXACT) / 255
+    black = strength * np.minimum(np.quantile(few, 0.2, axis=(0, 1)), _MAX_BLACK)
+    levels = np.maximum(np.linspace(0, 1, 256)[:, None] - black, 0) / (1 - black)
+    # The odds are raised to a power, which steepens the curve and keeps black, white and the pivot.
+    power, pivot = 1 + 0.5 * strength, np.clip(np.quantile(few.max(axis=2), 0.5), 0.15, 0.5)
+    bright, dark = (levels / pivot) ** power * pivot, ((1 - levels) / (1 - pivot)) ** power
+    table = np.rint(255 * bright / (bright + dark * (1 - pivot))).astype(np.uint8)[None]
+    return np.asarray(cv2.LUT(hazy, table), np.uint8), np.asarray(cv2.LUT(target, table), np.uint8)
 
 
 def _shading(variation: Variation, lights: Sequence[Light], size: Sequence[int]) -> Floats:
