@@ -53,10 +53,14 @@ def build(group, name, out):
     return flaresynth.build(recipe, out, **options, workers=1, progress=False)
 
 
-def rounds_as_recorded(manifest):
-    """Other releases of the image libraries, or other processors, may round differently."""
+def rounds_as_recorded(group, manifest):
+    """Other releases of the image libraries, or other processors, may round differently.
+
+    NumPy's powers and logarithms depend on AVX-512. The papers' recipes must not.
+    """
     [recorded] = manifest.environments
-    return all(recorded[key] == environment()[key] for key in ("opencv", "pillow", "machine"))
+    keys = ("opencv", "pillow", "machine", *(() if group == "paper" else ("cpu",)))
+    return all(recorded[key] == environment()[key] for key in keys)
 
 
 @pytest.mark.parametrize(("group", "name"), EVERY_CASE)
@@ -66,7 +70,7 @@ def test_a_pinned_manifest_reproduces(group, name, tmp_path):
     if load_manifest(path).recipe["task"] == "haze":
         folders["depth"] = DEPTH
     result = flaresynth.reproduce(path, tmp_path / "copy", **folders, workers=1, progress=False)
-    exact = rounds_as_recorded(load_manifest(path))
+    exact = rounds_as_recorded(group, load_manifest(path))
     assert result.verdict in (("identical",) if exact else ("identical", "equivalent"))
 
 
@@ -77,7 +81,7 @@ def test_a_recipe_still_builds_its_pinned_dataset(group, name, tmp_path):
     assert built.arrays == pinned.arrays
     assert built.id == pinned.id or built.part_versions != pinned.part_versions
     assert group != "paper" or not built.part_versions
-    assert built.shards == pinned.shards or not rounds_as_recorded(pinned)
+    assert built.shards == pinned.shards or not rounds_as_recorded(group, pinned)
 
 
 def pin(group):
