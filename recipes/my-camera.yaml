@@ -14,3 +14,6 @@ flares:
   scale: [0.5, 1.2]
   shear: 0
   blur: 0
+
+lights:
+  blue: 0         # the flares keep the colours that this camera gave them

@@ -48,6 +48,7 @@ lights:
   aligned: 0.95
   bare: 0.3
   mixed: 0.4
+  blue: 0.12
   on_lamps: 0.7
 
 camera:

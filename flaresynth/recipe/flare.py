@@ -137,6 +137,9 @@ class Lights(PluginSection):
     """Probability that a light makes no flare. It does not apply to a sample's first light."""
     mixed: Probability = 0.0
     """Probability that a light is warmer or cooler in colour than the sample's first light."""
+    blue: Probability = 0.0
+    """Probability that the added lights are deep blue, as LEDs look to a camera that is balanced
+    for warm light. Without it, vivid skies in photos teach a network that blue glare is sky."""
     on_lamps: Probability = 0.0
     """Probability of placing the flares on a night photo's own lamps, with each lamp's size and
     colour. If there are more flares than lamps, the extra flares are left out."""

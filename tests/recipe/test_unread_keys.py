@@ -40,7 +40,7 @@ OTHER_VALUES = {
     "depth.steps_per_metre": 4, "depth.far_ratio": 50, "depth.max_gain": 1,
     "lights.count": 6, "lights.fov": 160, "lights.law": "halve", "lights.intensity": 5,
     "lights.peak": 90, "lights.aligned": 0.3, "lights.bare": 1, "lights.on_lamps": 0.2,
-    "lights.mirror": 0.9, "lights.by_brightness": True,
+    "lights.mirror": 0.9, "lights.by_brightness": True, "lights.blue": 1,
     "composite.mode": "convex", "composite.steepness": 40,
     "haze.target": "night", "haze.near": 0.5, "haze.far": 8, "haze.fog": 0.3, "haze.patchy": 1,
     "haze.anisotropy": 0.1, "haze.lamps.count": 9, "haze.lamps.distance": 0.1,

@@ -185,6 +185,15 @@ def test_mixed_lights_are_warmer_or_cooler_than_the_first_and_stay_white(samples
     assert pixels(data[0], "target")[cores].min() > 240
 
 
+def test_blue_lights_have_deep_blue_glare_and_stay_white(samples):
+    plain, blue = (samples(0, lights={"count": 1, "blue": chance}) for chance in (0, 1))
+    for index in range(6):
+        red, green, blueness = linear(blue[index], "flare").sum((0, 1))
+        assert red < 0.3 * blueness and green < 0.7 * blueness
+        cores = pixels(plain[index], "target").min(axis=2) == 255
+        assert (pixels(blue[index], "target")[cores] > 240).all()
+
+
 def test_tinted_ghosts_take_their_lamp_s_colour(samples):
     def ghosts(**keys):
         flares = PLAIN["flares"] | {"shift": 0}

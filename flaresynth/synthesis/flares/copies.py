@@ -15,6 +15,11 @@ from flaresynth.synthesis.records import NUMBER, RGB, XY, Stored
 _FANNING_DEGREES = 10
 
 
+def _has_tints(recipe: Recipe) -> bool:
+    lights = recipe.lights
+    return any((lights.on_lamps, lights.mixed, lights.blue, recipe.backgrounds.generate))
+
+
 @dataclass(frozen=True)
 class Copy:
     rotation: Annotated[float, NUMBER]
@@ -27,12 +32,7 @@ class Copy:
     """Whether the light makes no flare."""
     distance: float
     """The light's relative distance. It is used only if the recipe draws distances at random."""
-    tint: Annotated[
-        tuple[float, ...],
-        Stored(
-            axes=RGB, when=lambda r: r.lights.on_lamps or r.lights.mixed or r.backgrounds.generate
-        ),
-    ]
+    tint: Annotated[tuple[float, ...], Stored(axes=RGB, when=_has_tints)]
     own_gain: float | None = None
     """The gain of a lamp in the photo. If it is set, the law of illumination does not apply."""
     shrink: Annotated[float, Stored(when=lambda r: r.backgrounds.generate)] = 1.0

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from flaresynth.optics.arrays import Floats, Floats32, LinearRows, kernel
 from flaresynth.optics.gamma import decoding_table
@@ -49,16 +50,12 @@ class FlarePainter(threading.local):
         With `only_grow`, a small lamp leaves the copy at its drawn scale.
         """
         fitting = lamp.radius / max(flare.radius * self._unit, 1e-9)
-        tint = (lamp.colour / np.maximum(flare.colour, _DIMMEST_CHANNEL)).tolist()
         smallest, largest = (copy.shrink * scale for scale in self._recipe.flares.scale)
         smallest = copy.shrink * copy.scale if only_grow else smallest
         sized = replace(copy, scale=round_to_float32(min(max(fitting, smallest), largest)))
         x, y = lamp.xy - transform(self.placement(sized), flare.points[:1])[0] + copy.shift
-        return replace(
-            sized,
-            shift=(round_to_float32(x), round_to_float32(y)),
-            tint=(*map(round_to_float32, tint),),
-        )
+        moved = replace(sized, shift=(round_to_float32(x), round_to_float32(y)))
+        return recoloured(moved, flare, lamp.colour)
 
     def paint(
         self,
@@ -134,6 +131,12 @@ class FlarePainter(threading.local):
         for frame, placements in frames:
             for warp, values in placements:
                 add_warped(self.canvas, box, warp, values, frame)
+
+
+def recoloured(copy: Copy, flare: PreparedFlare, colour: ArrayLike) -> Copy:
+    """Return the copy with the tint that gives its flare this colour, in linear light."""
+    tint = np.divide(colour, np.maximum(flare.colour, _DIMMEST_CHANNEL)).tolist()
+    return replace(copy, tint=(*map(round_to_float32, tint),))
 
 
 def _tinted(table: Floats, tint: tuple[float, ...]) -> Floats:

@@ -73,7 +73,7 @@ class FlareTask(Task):
                 "backgrounds.generate", ("lights.scenes_as_photos",), "no scene is generated"
             )
         elif recipe.backgrounds.are_all_scenes and not recipe.lights.scenes_as_photos:
-            placing = _keys_in("lights", "count bare mixed on_lamps by_brightness")
+            placing = _keys_in("lights", "count bare mixed blue on_lamps by_brightness")
             yield only_for_photos("flares.shift", *placing)
         if not recipe.grade.chance:
             yield SwitchedOff("grade.chance", ("grade",))

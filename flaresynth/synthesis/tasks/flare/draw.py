@@ -11,7 +11,7 @@ from flaresynth.synthesis.clip_draws import draw_noise_seed
 from flaresynth.synthesis.flares.copies import Copy, draw_copies
 from flaresynth.synthesis.framing import SOURCE_TO_SAMPLE, Framing, draw_framing, length_unit
 from flaresynth.synthesis.lens import FOV, PRINCIPAL_POINT, sample_lens
-from flaresynth.synthesis.randomness import round_to_float32
+from flaresynth.synthesis.randomness import Draws, round_to_float32
 from flaresynth.synthesis.records import LIGHT_COUNT, NUMBER, PER_LIGHT, SEED, Inner, Stored
 
 _CALIBRATED_POINT = replace(PRINCIPAL_POINT, when=lambda recipe: recipe.camera.is_calibrated)
@@ -34,6 +34,8 @@ class FlareRecord:
     veil: Annotated[float, Stored(when=lambda r: r.flares.veil[1])]
     mirror: Annotated[float, Stored(when=lambda r: r.lights.mirror[1])]
     on_lamps: bool
+    blue: tuple[float, float, float] | None
+    """The added lights' colour, if they are deep blue. It is stored as their tints."""
     own_glow: Annotated[float, Stored(when=lambda r: r.storage.own_glow)] = 0
     """The glow that the photo already has, in levels. It is measured later, and not drawn."""
 
@@ -64,4 +66,10 @@ def draw_flare(recipe: Recipe, chooser: Chooser, index: int) -> FlareRecord:
         veil=flare_factor * lens.uniform(*recipe.flares.veil),
         mirror=flare_factor * lens.uniform(*recipe.lights.mirror),
         on_lamps=lens.chance(recipe.lights.on_lamps),
+        blue=_deep_blue(lens) if lens.chance(recipe.lights.blue) else None,
     )
+
+
+def _deep_blue(draws: Draws) -> tuple[float, float, float]:
+    green = draws.uniform(0.15, 0.5)
+    return green * draws.log_uniform(0.02, 0.4), green, 1

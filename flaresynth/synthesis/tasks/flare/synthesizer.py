@@ -11,6 +11,7 @@ from flaresynth.synthesis.assets import Assets, chosen_flares
 from flaresynth.synthesis.choosing import Chooser
 from flaresynth.synthesis.effects.chain import DrawnEffects
 from flaresynth.synthesis.flares.copies import Copy
+from flaresynth.synthesis.flares.painting import recoloured
 from flaresynth.synthesis.flares.prepared import PreparedFlare
 from flaresynth.synthesis.framing import View, picture_of
 from flaresynth.synthesis.lamps import LAMP_FINDER_VERSION, own_glow
@@ -66,6 +67,9 @@ class FlareSynthesizer(Synthesizer):
             if copies := self._copies_on_lamps(record, chooser, view, flare):
                 record = replace(record, copies=copies)
                 effects.leave_out("grade")  # a photo with lamps shows a night already
+            elif record.blue:
+                blue = (recoloured(copy, flare, record.blue) for copy in record.copies)
+                record = replace(record, copies=tuple(blue))
             # An added light stands still in a clip, and keeps its distance while the scene goes by.
             behind = photo if copies else chooser.reference(photo)
             kind = "distance" if lamps and not recipe.draws_depth else self.depth_kind
