@@ -7,7 +7,7 @@ network:
   ridges: true
   keep_lamps: true
 
-steps: 5000
+steps: 9000
 batch_size: 8
 size: 128
 short_side: 160
