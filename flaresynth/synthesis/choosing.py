@@ -38,7 +38,9 @@ class Chooser:
         self._recipe, self.split = recipe, split
         self.photos, self.flares = inventory.backgrounds, inventory.flares
         self.reflective = inventory.reflective
-        self._references = {p.sha256: p for p in self.photos if p.clip == p.sha256}
+        self._clips: dict[str, list[Photo]] = {}
+        for frame in sorted((p for p in self.photos if p.clip), key=lambda p: p.sha256):
+            self._clips.setdefault(frame.clip or "", []).append(frame)
         groups = inventory.background_groups or [Group(count=len(self.photos), weight=1)]
         shares = inventory.photo_shares(split, recipe)
         self._backgrounds = [share for share in shares if share]
@@ -58,7 +60,7 @@ class Chooser:
 
         The frames of a clip share their streams. Each pass through the photos has new ones.
         """
-        if self._references and (clip := self.photos[self.background(index)].clip):
+        if self._clips and (clip := self.photos[self.background(index)].clip):
             lap = index // self.photo_count
             return ClipDraws(self._recipe.seed, self.split, clip, lap, stage, frame=index)
         return Draws(self._recipe.seed, self.split, index, stage)
@@ -70,7 +72,11 @@ class Chooser:
 
     def reference(self, photo: Photo) -> Photo:
         """Return the frame that decides for the photo's whole clip, or else the photo itself."""
-        return self._references.get(photo.clip or "", photo)
+        return self.clip_frames(photo)[0]
+
+    def clip_frames(self, photo: Photo) -> list[Photo]:
+        """Return the frames of the photo's clip, by their hashes. The first is the reference."""
+        return self._clips.get(photo.clip or "", [photo])
 
     def choose(self, index: int) -> Choice:
         if not self._weights:

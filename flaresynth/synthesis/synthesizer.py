@@ -166,13 +166,22 @@ class Synthesizer(ABC):
         return framing.view(self.assets.photo(photo, framing.reduction))
 
     def ask(
-        self, question: Callable[[Pixels], bool], chooser: Chooser, photo: Photo, picture: Pixels
+        self,
+        question: Callable[[Pixels], bool],
+        chooser: Chooser,
+        photo: Photo,
+        picture: Pixels,
+        frames: int = 1,
     ) -> bool:
-        """Ask about a sample's picture. A clip's reference frame answers for all its frames."""
+        """Ask about a sample's picture.
+
+        A clip has one answer. It is yes if it is yes for any of the clip's first `frames` frames.
+        """
         if not photo.clip:
             return question(picture)
         if (key := (photo.clip, question)) not in self._clip_answers:
-            self._clip_answers[key] = question(self.assets.photo(chooser.reference(photo), 1))
+            asked = chooser.clip_frames(photo)[:frames]
+            self._clip_answers[key] = any(question(self.assets.photo(each, 1)) for each in asked)
         return self._clip_answers[key]
 
     def scene_facts(self, photo: Photo, framing: Framing, gamma: float) -> SceneFacts:

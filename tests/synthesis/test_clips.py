@@ -80,8 +80,9 @@ def test_flares_follow_their_lamps_through_a_pan(tmp_path, drive):
     assert changes(in_order(tmp_path, "driving", drive, **plain, **off), "input").mean() > 2
 
 
-def test_no_flare_appears_when_the_last_lamp_leaves_a_clip(tmp_path, drive):
-    write_pan(tmp_path, night([(52, 90, 5)], WIDTH + STEP * FRAMES))
+@pytest.mark.parametrize("x", [5, 22, 52])  # The lamp is in view for one frame, or for most.
+def test_no_flare_appears_when_the_last_lamp_leaves_a_clip(tmp_path, drive, x):
+    write_pan(tmp_path, night([(x, 90, 5)], WIDTH + STEP * FRAMES))
     gains = [sum(each["light_gain"]) for each in in_order(tmp_path, "driving", drive)]
     assert gains == sorted(gains, reverse=True) and gains[0] > gains[-1] == 0
 

@@ -14,7 +14,7 @@ from flaresynth.synthesis.flares.copies import Copy
 from flaresynth.synthesis.flares.painting import FlarePainter
 from flaresynth.synthesis.flares.prepared import PreparedFlare
 from flaresynth.synthesis.framing import REFERENCE_SIZE
-from flaresynth.synthesis.lamps import LARGEST_LAMP, Lamp, glow_colour, is_night
+from flaresynth.synthesis.lamps import LARGEST_LAMP, Lamp, glow_colour
 
 MOST_LAMPS = 16
 
@@ -25,8 +25,8 @@ _MOST_TOTAL_GAIN = 3  # A camera exposes for its scene, so many lamps do not was
 
 
 def has_lamps(picture: Pixels) -> bool:
-    """Tell whether a picture shows a night with a lamp that would visibly flare."""
-    return is_night(picture) and any(gain > 0.1 for _, gain in weighed_lamps(picture))
+    """Tell whether a picture shows a lamp that would visibly flare."""
+    return any(gain > 0.1 for _, gain in weighed_lamps(picture))
 
 
 def copies_by_brightness(

@@ -14,7 +14,7 @@ from flaresynth.synthesis.flares.copies import Copy
 from flaresynth.synthesis.flares.painting import recoloured
 from flaresynth.synthesis.flares.prepared import PreparedFlare
 from flaresynth.synthesis.framing import View, picture_of
-from flaresynth.synthesis.lamps import LAMP_FINDER_VERSION, own_glow
+from flaresynth.synthesis.lamps import LAMP_FINDER_VERSION, is_night, own_glow
 from flaresynth.synthesis.scenes.pool import framed_lamps
 from flaresynth.synthesis.synthesizer import Rendered, Synthesizer
 from flaresynth.synthesis.tasks.flare.draw import FlareRecord, draw_flare
@@ -23,6 +23,9 @@ from flaresynth.synthesis.tasks.flare.own_lamps import MOST_LAMPS, copies_by_bri
 from flaresynth.synthesis.tasks.flare.regions import region_mask
 from flaresynth.synthesis.tasks.flare.render import FlareRenderer
 from flaresynth.synthesis.tasks.flare.scene_lights import MOST_SCENE_LIGHTS, light_scene_lamps
+
+# Lamps come and go during a drive, so one frame with none says little about its clip.
+_FRAMES_SEARCHED_FOR_LAMPS = 16
 
 
 class FlareSynthesizer(Synthesizer):
@@ -93,8 +96,10 @@ class FlareSynthesizer(Synthesizer):
         """Return the copies on the photo's own lamps, or none if this sample adds its lights."""
         if not (record.on_lamps and self.recipe.lights.by_brightness):
             return self.renderer.copies_on_lamps(record, view, flare)
-        picture = picture_of(view)
-        if not self.ask(has_lamps, chooser, chooser.photos[record.choice.background], picture):
+        photo, picture = chooser.photos[record.choice.background], picture_of(view)
+        if not self.ask(is_night, chooser, photo, picture):
+            return ()
+        if not self.ask(has_lamps, chooser, photo, picture, _FRAMES_SEARCHED_FOR_LAMPS):
             return ()
         return copies_by_brightness(picture, record.copies[0], flare, self.renderer.painter)
 
