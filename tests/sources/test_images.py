@@ -51,7 +51,7 @@ def test_exif_rotation(format, orientation):
         (Image.fromarray(GREY[..., 0] * np.uint16(257)), "PNG", GREY),
         (Image.fromarray(GREY[..., 0] * np.uint16(257)), "TIFF", GREY),
         (Image.fromarray(GREY[..., 0] / np.float32(255)), "TIFF", GREY),
-        (Image.fromarray(GREY[..., 0]).convert("P"), "PNG", GREY),
+        (Image.fromarray(GREY).quantize(method=Image.Quantize.MEDIANCUT), "PNG", GREY),
         (Image.fromarray(PICTURE).convert("CMYK"), "JPEG", PICTURE),
         (Image.fromarray(np.dstack([PICTURE, GREY[..., 0]])), "PNG", PICTURE * (GREY / 255)),
         (Image.fromarray(PICTURE), "BMP", PICTURE),
